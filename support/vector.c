@@ -1,0 +1,36 @@
+#include "support/vector.h"
+
+#include <stdio.h>
+#include <string.h>
+
+void *fxVectorGrow(FxArena *arena, const void *items, size_t *capacity, size_t size) {
+  size_t before = *capacity;
+  *capacity = before ? 2 * before : 4;
+  void *grown = fxArenaAllocate(arena, *capacity, size);
+  return before ? memcpy(grown, items, before * size) : grown;
+}
+
+// Makes `text` longer by `length`, and returns where the new characters go.
+static char *extend(FxArena *arena, FxText *text, size_t length) {
+  while (text->count + length >= text->capacity)
+    text->items = fxVectorGrow(arena, text->items, &text->capacity, 1);
+  text->count += length;
+  text->items[text->count] = '\0';
+  return text->items + text->count - length;
+}
+
+void fxTextAppend(FxArena *arena, FxText *text, const char *characters, size_t length) {
+  char *end = extend(arena, text, length);
+  if (length)
+    memcpy(end, characters, length);
+}
+
+void fxTextFormat(FxArena *arena, FxText *text, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  size_t length = (size_t)vsnprintf(nullptr, 0, format, arguments);
+  va_end(arguments);
+  va_start(arguments, format);
+  vsnprintf(extend(arena, text, length), length + 1, format, arguments);
+  va_end(arguments);
+}
