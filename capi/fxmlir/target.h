@@ -95,14 +95,20 @@ typedef struct FxValue {
   bool isWeight; // A parameter or buffer of the model, or a view of one.
 } FxValue;
 
+// A device op, or a call that the target may claim whole. The inputs of a call are its tensor
+// arguments. Its other arguments are attributes, named by keyword or else by position ("1").
 typedef struct FxOp {
-  const char *name;   // "device.add", or the name of a claimed call.
+  const char *name;   // "device.add", "aten.mm.default", a chain's name or a module's class.
   const char *source; // "model.py:41", or "".
   size_t inputCount, resultCount, attributeCount, hintCount;
   const FxValue *const *inputs;
   const FxValue *const *results;
   const FxAttribute *attributes;
   const FxAttribute *hints; // The keys of the annotations around the op.
+  // For a chain or a preserved module, the calls that it stands for, views included. They read
+  // `inputs` and each other's results, and some of their results are `results`.
+  size_t stepCount;
+  const struct FxOp *const *steps;
 } FxOp;
 
 // An input or result of a launch.
@@ -119,13 +125,17 @@ typedef struct FxLaunch {
   const FxPort *const *results;
   // Expressions such as "2*s0 + 1". Each symbol that occurs in one is also an entry by itself.
   const char *const *sizes;
+  bool isFrozen; // Weights are not checked for changes, so a prepared one costs nothing to reuse.
+  // Returns the launch as stand-alone MLIR text, in the dialect "device" or "linalg", or null.
+  const char *(*print)(const struct FxLaunch *launch, const char *dialect, FxError *error);
 } FxLaunch;
 
 // Runs `work(data)` once on each of up to `threads` threads, the caller's among them, and returns
 // when all have. `flags` is 0. OpenMP's `GOMP_parallel` is such a function.
 typedef void FxParallel(void (*work)(void *), void *data, unsigned threads, unsigned flags);
 
-// One execution of a launch.
+// One execution of a launch. On a device with its own memory, `inputs` and `results` hold what
+// `allocate` returned. A prepared input is what `prepare` made.
 typedef struct FxLaunchCall {
   void *const *inputs;  // The address of each input's first element. Inputs are only read.
   void *const *results; // Likewise, allocated by the runtime. Only `overwrites` makes two overlap.
@@ -142,6 +152,20 @@ typedef struct FxOption {
 typedef struct FxWriter {
   void (*write)(struct FxWriter *writer, const void *bytes, size_t count);
 } FxWriter;
+
+// Calls to be offered as one op. Each feeds the next and nothing else, directly or through views.
+// Where several operands of a call come from the kind of call before it, all of those are taken.
+typedef struct FxChain {
+  const char *name;
+  const char *const *calls; // Such as "aten.addmm" or "aten.add.Tensor". Ends with null.
+} FxChain;
+
+// What decides whether a launch pays. A target that leaves these 0 gets every op that it accepts.
+typedef struct FxCosts {
+  double launchSeconds;  // For an empty launch.
+  double bytesPerSecond; // Between host and device.
+  double flopsPerSecond; // On the device.
+} FxCosts;
 
 enum {
   // Reads inputs and writes results through any strides. Otherwise the runtime copies.
@@ -160,7 +184,8 @@ typedef struct FxTarget {
   bool (*create)(const FxOption *options, size_t optionCount, void **state, FxError *error);
   void (*destroy)(void *state);
 
-  // Returns null to take `op`, or the reason why not, in text that outlives the call.
+  // Returns null to take `op`, or the reason why not, in text that lasts until this thread asks
+  // again. Each call is offered whole first, and then as the device ops that it lowers to.
   const char *(*accepts)(void *state, const FxOp *op);
   // Compiles a launch that holds only accepted ops.
   bool (*compile)(void *state, const FxLaunch *launch, FxWriter *writer, FxError *error);
@@ -170,6 +195,33 @@ typedef struct FxTarget {
   void *(*load)(void *state, const void *bytes, size_t count, FxError *error);
   void (*unload)(void *state, void *executable);
   bool (*launch)(void *state, void *executable, const FxLaunchCall *call, FxError *error);
+
+  // All that follows is optional.
+
+  // Returns `*count` chains, which live as long as `state`. An earlier one is tried first.
+  const FxChain *(*chains)(void *state, size_t *count);
+  FxCosts (*costs)(void *state);
+  // The error that conformance allows in a result, relative to its largest value. A negative
+  // number asks for the default.
+  double (*tolerance)(void *state, FxDtype dtype);
+
+  // Offers a weight of fixed shape, at `data` in host memory and laid out as its port says. To take
+  // it, set `*prepared`: launches get that in place of the input, until the weight changes. To
+  // decline, leave it null; that input is then not offered again. Unless the launch `isFrozen`,
+  // each call hashes a weight that was taken. `discard` is called before `unload`.
+  bool (*prepare)(void *state, void *executable, size_t input, const void *data, void **prepared,
+                  FxError *error);
+  void (*discard)(void *state, void *prepared);
+
+  // A device with its own memory has all five of these. Its buffers are row-major, whatever its
+  // flags say, and `bytes` is never 0. Transfers and launches join one in-order queue. A buffer
+  // may be released while queued work uses it, but host memory stays valid until `wait` returns.
+  void *(*allocate)(void *state, size_t bytes, FxError *error);
+  void (*release)(void *state, void *buffer);
+  bool (*upload)(void *state, void *buffer, const void *from, size_t bytes, FxError *error);
+  bool (*download)(void *state, void *buffer, void *to, size_t bytes, FxError *error);
+  // Returns when all that this thread queued is done, even if some of it failed.
+  bool (*wait)(void *state, FxError *error);
 } FxTarget;
 
 // The one symbol that a target library exports. The table lives as long as the library.
