@@ -1,0 +1,28 @@
+// Finds and makes the graphs of a module.
+#pragma once
+
+#include "dialect/ir.h"
+#include "support/map.h"
+
+// The graphs of a module by name. It is kept up to date only by `fxAddGraph`.
+typedef struct FxGraphs {
+  FxArena *arena;
+  MlirOperation module;
+  FxMap byName;
+  FxMap nextNumber; // By prefix.
+} FxGraphs;
+
+FxGraphs fxIndexGraphs(FxArena *arena, MlirOperation module);
+// Whether `op` is a public graph.
+bool fxIsProgram(MlirOperation op);
+const char *fxGraphName(MlirOperation graph);
+// The graph that `op`'s attribute of that name refers to, or null.
+MlirOperation fxReferencedGraph(const FxGraphs *graphs, MlirOperation op, const char *attribute);
+
+// Makes a private graph of `body`, which ends here with an output of `results`, and returns a
+// reference to it. The graph is named `prefix`, an underscore and a number. Each argument takes the
+// layout of the value in `like`, and is a weight if that is.
+MlirAttribute fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation location,
+                         MlirBlock body, FxValues like, FxValues results);
+// Erases the private graphs that no program refers to, even indirectly.
+void fxEraseUnusedGraphs(FxGraphs *graphs);
