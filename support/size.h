@@ -18,7 +18,7 @@ typedef struct FxSize {
 // Owns symbolic sizes, for one thread at a time. Starts as `{.arena = ...}` and must not move.
 typedef struct FxSizePool {
   FxArena *arena;
-  FxMap symbols, atoms, terms, parsed;
+  FxMap symbols, atoms, products, terms, parsed;
   size_t atomCount;
   size_t symbolCount;
   bool overflowed; // A coefficient left 64 bits, or a polynomial grew absurdly: trust no result.
@@ -31,7 +31,7 @@ typedef struct FxAtom {
   size_t id;        // Orders the atoms of a pool.
   size_t symbol;    // For a symbol, its place among the pool's symbols.
   const char *name; // For a symbol.
-  bool isBounded;   // A symbol that is below `left`.
+  bool isIndexed;   // An index, which is a symbol below `left`, or something computed from one.
   FxSize left, right;
 } FxAtom;
 
@@ -47,6 +47,11 @@ typedef struct FxTerms {
   FxTerm items[];
 } FxTerms;
 
+// Loops with `term` pointing at each term of `size`.
+#define FX_EACH_TERM(term, size)                                                                   \
+  for (const FxTerm *term = (size).terms ? (size).terms->items : nullptr;                          \
+       term && term != (size).terms->items + (size).terms->count; term++)
+
 static inline FxSize fxNumber(int64_t value) { return (FxSize){value, nullptr}; }
 static inline bool fxSizeIsNumber(FxSize size) { return !size.terms; }
 static inline bool fxSizeIs(FxSize size, int64_t value) {
@@ -60,8 +65,11 @@ FxSize fxSizeSymbol(FxSizePool *pool, const char *name);
 // A new symbol that is known to be below `extent`, which lets divisions of it simplify.
 FxSize fxSizeIndex(FxSizePool *pool, FxSize extent);
 FxSize fxSizeOfAtom(FxSizePool *pool, const FxAtom *atom);
+// Makes an atom of two sizes that are not both numbers, and simplifies nothing.
+FxSize fxSizeApply(FxAtomKind kind, FxSize left, FxSize right);
 // Returns the atom that `size` is, or null if it is anything more.
 const FxAtom *fxSizeAsAtom(FxSize size);
+FxSize fxSizeOfTerm(FxSizePool *pool, FxTerm term);
 
 // Numbers wrap on overflow.
 FxSize fxSizeAdd(FxSize a, FxSize b);
@@ -73,6 +81,9 @@ FxSize fxSizeMod(FxSize a, FxSize b);
 FxSize fxSizeMin(FxSize a, FxSize b);
 FxSize fxSizeMax(FxSize a, FxSize b);
 FxSize fxSizeProduct(const FxSize *sizes, size_t count);
+
+// Turns each `x // c * c + x % c` in `size` back into `x`.
+FxSize fxSizeRecombine(FxSize size);
 
 // Whether `a <= b` is certain, whatever the symbols are.
 bool fxSizeAtMost(FxSize a, FxSize b);

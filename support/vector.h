@@ -15,9 +15,8 @@
   do {                                                                                             \
     auto pushed = &(vector);                                                                       \
     if (pushed->count == pushed->capacity)                                                         \
-      pushed->items = (typeof(pushed->items))fxVectorGrow(arena, (const void *)pushed->items,      \
-                                                          &pushed->capacity,                       \
-                                                          sizeof(typeof(*pushed->items)));         \
+      pushed->items = (typeof(pushed->items))fxVectorGrow(                                         \
+          arena, (const void *)pushed->items, &pushed->capacity, sizeof(typeof(*pushed->items)));  \
     pushed->items[pushed->count] = (__VA_ARGS__);                                                  \
     pushed->count++;                                                                               \
   } while (false)
