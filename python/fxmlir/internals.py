@@ -1,0 +1,236 @@
+"""Every private PyTorch name that fxmlir relies on.
+
+`test/python/test_internals.py` fails with the name when a release changes one. Dynamo takes a
+second to import, so each function imports what it needs.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import CodeType
+from typing import Any, TypeVar
+
+import torch
+from torch import fx, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OpOverload = torch._ops.OpOverload
+OpOverloadPacket = torch._ops.OpOverloadPacket
+HigherOrderOperator = torch._ops.HigherOrderOperator
+tree_flatten = pytree.tree_flatten
+tree_leaves = pytree.tree_leaves
+tree_map_only = pytree.tree_map_only
+tree_unflatten = pytree.tree_unflatten
+
+
+def without_torch_function() -> AbstractContextManager[object]:
+    """Turns off every `__torch_function__`, and so the cost of the marks in force."""
+    return torch._C.DisableTorchFunction()  # type: ignore[no-any-return]
+
+
+def constant_when_compiled(function: Function) -> Function:
+    """`torch.compiler.assume_constant_result`, without importing Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def never_compile(code: CodeType) -> None:
+    """Keeps Dynamo from compiling `code` as a frame. What it calls is still compiled."""
+    from torch._dynamo.eval_frame import skip_code
+
+    skip_code(code)
+
+
+def is_compiler_attribute(name: str) -> bool:
+    """Whether a wrapper that copied this attribute would be bypassed by Dynamo."""
+    return name.startswith(("_torchdynamo", "_dynamo"))
+
+
+def uncompiled(module: nn.Module) -> nn.Module:
+    """The module inside the result of `torch.compile(module)`, or else `module`."""
+    inner = module._modules.get("_orig_mod")
+    return module if inner is None else inner
+
+
+class SilentMode(TorchFunctionMode):
+    """A mode that changes no op, and that tracers only report to `watch_nodes`.
+
+    Dynamo carries a mode across graph breaks and guards on its type, provided that it does not
+    override `__enter__` or `__exit__`.
+    """
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        # PyTorch takes a mode off its stack while the mode runs.
+        suspended = _suspended.modes
+        suspended.append(self)
+        try:
+            return getattr(func, UNPATCHED, func)(*args, **(kwargs or {}))
+        finally:
+            suspended.pop()
+
+
+# The attribute of a patched function that holds its own body. A function that hands itself to the
+# modes in force has been through its patch already.
+UNPATCHED = "_fxmlir_unpatched"
+
+
+class _Suspended(threading.local):
+    def __init__(self) -> None:
+        self.modes: list[SilentMode] = []
+        self.variables: list[Any] = []
+
+
+_suspended = _Suspended()
+
+# A mode in force: its type, an object that stands for the instance, and whether it was entered
+# before the graph began.
+ActiveMode = tuple[type[SilentMode], object, bool]
+
+
+def _mode_type(variable: Any) -> Any:
+    return variable.python_type() if variable.is_realized() else variable.peek_type()
+
+
+def _is_silent(variable: Any) -> bool:
+    return issubclass(_mode_type(variable), SilentMode)
+
+
+def _modes_of_dynamo(frame: Any) -> list[ActiveMode]:
+    from torch._dynamo.source import TorchFunctionModeStackSource
+
+    variables = [*_suspended.variables, *frame.symbolic_torch_function_state.mode_stack]
+    return [
+        (_mode_type(variable), variable, isinstance(variable.source, TorchFunctionModeStackSource))
+        for variable in variables
+        if _is_silent(variable)
+    ]
+
+
+def _modes_of_thread() -> list[ActiveMode]:
+    modes = [*torch.overrides._get_current_function_mode_stack(), *reversed(_suspended.modes)]  # type: ignore[no-untyped-call]
+    return [(type(mode), mode, False) for mode in modes if isinstance(mode, SilentMode)]
+
+
+@contextmanager
+def _silent_modes_suspended(stack: Any) -> Iterator[None]:
+    before, outer = list(stack), _suspended.variables
+    _suspended.variables = outer + before
+    stack.clear()
+    stack.extend(variable for variable in before if not _is_silent(variable))
+    try:
+        yield
+    finally:
+        stack.clear()
+        stack.extend(before)
+        _suspended.variables = outer
+
+
+def _hide_silent_modes_from_dynamo() -> None:
+    """Makes Dynamo trace the same graph with and without silent modes, and as quickly."""
+    from torch._dynamo.variables.torch_function import SymbolicTorchFunctionState as State
+
+    call_mode = State.call_torch_function_mode
+
+    def in_mode(state: Any) -> bool:
+        return not all(map(_is_silent, state.mode_stack))
+
+    def call_other_mode(state: Any, *arguments: Any) -> Any:
+        with _silent_modes_suspended(state.mode_stack):
+            return call_mode(state, *arguments)
+
+    State.in_torch_function_mode = in_mode  # type: ignore[method-assign, assignment]
+    State.call_torch_function_mode = call_other_mode  # type: ignore[method-assign, assignment]
+    never_compile(SilentMode.__torch_function__.__code__)
+
+
+def _allow_silent_modes_in_subgraphs() -> None:
+    """Dynamo refuses side effects inside `checkpoint` or `cond`; a `with` there leaves none."""
+    from torch._dynamo.variables import ConstantVariable
+    from torch._dynamo.variables.torch_function import TorchFunctionModeVariable as Variable
+
+    def unrecorded(recorded: Any, change: Callable[[Any, Any], None]) -> Any:
+        def method(variable: Any, frame: Any, *arguments: Any) -> Any:
+            if frame.output.is_root_tracer() or not _is_silent(variable):
+                return recorded(variable, frame, *arguments)
+            change(frame.symbolic_torch_function_state.mode_stack, variable)
+            return ConstantVariable.create(None)
+
+        return method
+
+    Variable.enter = unrecorded(Variable.enter, lambda stack, mode: stack.append(mode))  # type: ignore[method-assign]
+    Variable.exit = unrecorded(Variable.exit, lambda stack, _: stack.pop())  # type: ignore[method-assign]
+
+
+def _limit_recompiles_per_mode_stack() -> None:
+    """Gives a function Dynamo's whole recompile limit under each stack of modes."""
+    from torch._dynamo import cache_size
+
+    counts = cache_size._has_same_id_matched_objs
+
+    def counts_under_these_modes(frame: Any, cache_entry: Any) -> bool:
+        if not counts(frame, cache_entry):
+            return False
+        checks = cache_entry.guard_manager.closure_vars or {}
+        same_modes = checks.get("___check_torch_function_mode_stack")
+        return same_modes is None or bool(same_modes())
+
+    cache_size._has_same_id_matched_objs = counts_under_these_modes
+
+
+def watch_nodes(observe: Callable[[fx.Node, list[ActiveMode]], None]) -> None:
+    """From now on, shows `observe` each node that any tracer makes under silent modes.
+
+    The modes come outermost first. `__torch_function__` alone would miss `x[i] = v`, unpacking,
+    size arithmetic, `allow_in_graph` calls and the operators of `symbolic_trace`.
+    """
+    from torch._dynamo.output_graph import SubgraphTracer
+
+    create_node = fx.proxy.TracerBase.create_node
+
+    def create_and_observe(tracer: Any, *args: Any, **kwargs: Any) -> fx.Node:
+        node = create_node(tracer, *args, **kwargs)
+        if node.op.startswith("call_"):
+            if isinstance(tracer, SubgraphTracer):
+                modes = _modes_of_dynamo(tracer.output_graph.current_tx)
+            else:
+                modes = _modes_of_thread()
+            if modes:
+                observe(node, modes)
+        return node
+
+    fx.proxy.TracerBase.create_node = create_and_observe  # type: ignore[method-assign, assignment]
+    _hide_silent_modes_from_dynamo()
+    _allow_silent_modes_in_subgraphs()
+    _limit_recompiles_per_mode_stack()
+
+
+def show_nodes(value: object, observe: Callable[[list[fx.Node], list[ActiveMode]], None]) -> None:
+    """If `value` is being traced, shows `observe` the nodes of its tensors and the silent modes."""
+    if torch.compiler.is_dynamo_compiling():
+        torch._dynamo.comptime.comptime(_show_nodes_of_dynamo)
+        return
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
+
+    leaves = tree_leaves(value)
+    if mode := get_proxy_mode():
+        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        leaves = [get_proxy_slot(item, mode.tracer, None, lambda s: s.proxy) for item in tensors]
+    if nodes := [leaf.node for leaf in leaves if isinstance(leaf, fx.Proxy)]:
+        observe(nodes, _modes_of_thread())
+
+
+def _show_nodes_of_dynamo(context: Any) -> None:
+    frame = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+    value, nodes = frame.symbolic_locals["value"], []
+
+    def collect(variable: Any) -> None:
+        if variable.is_realized() and variable.is_tensor():
+            nodes.append(variable.as_proxy().node)
+
+    value.visit(collect, value, side_effects=frame.output.side_effects)
+    frame.symbolic_locals["observe"].get_function()(nodes, _modes_of_dynamo(frame))
