@@ -29,6 +29,13 @@ typedef struct FxArgument {
 
 // Whether `op` is `fx.call_function`, `fx.call_method` or `fx.call_module`.
 bool fxIsCall(MlirOperation op);
+// Whether `op` is `device.launch`, `device.host_call` or a transfer.
+bool fxIsStep(MlirOperation op);
+// Whether `op` is any other op of the device dialect.
+bool fxIsComputeOp(MlirOperation op);
+// Whether `op` is a compute op that only renames the elements of its operand.
+bool fxIsDeviceView(MlirOperation op);
+
 // What a call or `fx.get_attr` names, such as "aten.add.Tensor".
 const char *fxCallTarget(MlirOperation call);
 // The arguments of a call or an `fx.output` as one list, with those that have keywords last.
@@ -41,8 +48,11 @@ typedef enum FxPlacement {
   FX_PLACEMENT_CONSTANT,
 } FxPlacement;
 
+FxPlacement fxAnnotationPlacement(MlirAttribute annotation);
 // What the call's `fx.annotation` asks for.
 FxPlacement fxCallPlacement(MlirOperation call);
+// Gives `op` the keys of `around`, which may be null, that its own annotation lacks.
+void fxAnnotateOp(FxArena *arena, MlirOperation op, MlirAttribute around);
 // Whether the call has an effect or writes an operand.
 bool fxCallHasEffects(MlirOperation call);
 // The operand whose storage `value` may share, if a call says so. Otherwise null.

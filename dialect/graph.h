@@ -15,14 +15,16 @@ typedef struct FxGraphs {
 FxGraphs fxIndexGraphs(FxArena *arena, MlirOperation module);
 // Whether `op` is a public graph.
 bool fxIsProgram(MlirOperation op);
+// Whether a graph is made of launches, host calls and transfers.
+bool fxIsOutlined(MlirOperation graph);
 const char *fxGraphName(MlirOperation graph);
+MlirAttribute fxGraphReference(MlirOperation graph);
 // The graph that `op`'s attribute of that name refers to, or null.
 MlirOperation fxReferencedGraph(const FxGraphs *graphs, MlirOperation op, const char *attribute);
 
-// Makes a private graph of `body`, which ends here with an output of `results`, and returns a
-// reference to it. The graph is named `prefix`, an underscore and a number. Each argument takes the
+// Makes a private graph of `body`, which ends here with an output of `results`. The graph is named `prefix`, an underscore and a number. Each argument takes the
 // layout of the value in `like`, and is a weight if that is.
-MlirAttribute fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation location,
+MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation location,
                          MlirBlock body, FxValues like, FxValues results);
 // Erases the private graphs that no program refers to, even indirectly.
 void fxEraseUnusedGraphs(FxGraphs *graphs);

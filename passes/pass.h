@@ -1,29 +1,24 @@
-// What a pass is given, and the table of passes.
+// What a pass is given.
 #pragma once
 
 #include "dialect/graph.h"
-#include "passes/pipeline.h"
+#include "passes/table.h"
 #include "support/size.h"
 
 // One run of a pass over a module. The arena is freed when the pass returns.
 typedef struct FxPassRun {
   MlirOperation module;
   MlirContext context;
-  const FxPassOptions *options; // `device` is never null.
+  const FxPassOptions *options;
   FxArena *arena;
   FxSizePool *sizes;
   FxGraphs *graphs;
 } FxPassRun;
 
-// A pass has one of the two functions, which return false after reporting an error.
-typedef struct FxPass {
-  const char *name, *summary;
-  bool (*runOnProgram)(FxPassRun *run, MlirOperation graph); // Called for each public graph.
-  bool (*runOnModule)(FxPassRun *run);
-  bool makesUpstreamOps; // It needs func, arith, math, tensor, linalg, scf and cf loaded.
-} FxPass;
+static inline bool fxIsGiven(const char *option) { return option && *option; }
 
-bool fxFlatten(FxPassRun *run, MlirOperation graph);
+// The passes. Each file says what its pass expects and what it leaves true.
+bool fxFlatten(FxPassRun *run);
 bool fxAnnotate(FxPassRun *run);
 bool fxPreserve(FxPassRun *run, MlirOperation graph);
 bool fxRegions(FxPassRun *run, MlirOperation graph);

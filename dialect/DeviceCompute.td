@@ -1,0 +1,1 @@
+// The compute ops of the device dialect.

@@ -1,0 +1,74 @@
+// Registers the fx dialect, and forwards between it and C.
+#include "dialect/Dialects.h"
+#include "dialect/limits.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/DialectImplementation.h>
+
+using namespace mlir;
+using namespace fxmlir;
+
+#include "dialect/Fx-dialect.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialect/Fx-attrdef.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialect/Fx-typedef.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialect/Fx-op.cpp.inc"
+
+void FxDialect::initialize() {
+  addAttributes<SizesAttr, VersionAttr>();
+  addTypes<ObjectType, SizeType>();
+  addOperations<
+#define GET_OP_LIST
+#include "dialect/Fx-op.cpp.inc"
+      >();
+}
+
+LogicalResult SizesAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
+                                        function_ref<InFlightDiagnostic()> emitError) const {
+  if (size_t(llvm::count(shape, ShapedType::kDynamic)) != getExpressions().size())
+    return emitError() << "#fx.sizes needs one expression for each '?'";
+  return success();
+}
+
+LogicalResult VersionAttr::verify(function_ref<InFlightDiagnostic()> emitError, unsigned number) {
+  if (number > fxFormatVersion)
+    return emitError() << "this IR has format version " << number << ", but this fxmlir reads up to "
+                       << "version " << fxFormatVersion << "; upgrade fxmlir";
+  return success();
+}
+
+LogicalResult fxmlir::verifyReferences(Operation *op, SymbolTableCollection &tables) {
+  auto lookUp = [](MlirOperation user, MlirAttribute name, void *tables) {
+    return wrap(static_cast<SymbolTableCollection *>(tables)->lookupNearestSymbolFrom(
+        unwrap(user), cast<SymbolRefAttr>(unwrap(name))));
+  };
+  return success(fxVerifyReferences(wrap(op), lookUp, &tables));
+}
+
+MlirAttribute fxMakeSizes(MlirContext context, size_t count, const MlirAttribute *expressions) {
+  auto texts = llvm::map_to_vector(ArrayRef(expressions, count), [](MlirAttribute expression) {
+    return cast<StringAttr>(unwrap(expression));
+  });
+  return wrap(SizesAttr::get(unwrap(context), texts));
+}
+
+MlirAttribute fxSizesElement(MlirAttribute encoding, size_t index) {
+  auto sizes = dyn_cast_if_present<SizesAttr>(unwrap(encoding));
+  bool exists = sizes && index < sizes.getExpressions().size();
+  return wrap(exists ? Attribute(sizes.getExpressions()[index]) : Attribute());
+}
+
+MlirAttribute fxSizeTypeExpression(MlirType type) {
+  auto size = dyn_cast<SizeType>(unwrap(type));
+  return wrap(size ? Attribute(size.getExpression()) : Attribute());
+}
+
+MlirAttribute fxMakeVersion(MlirContext context) {
+  return wrap(VersionAttr::get(unwrap(context), fxFormatVersion));
+}
+
+void fxEmitRemark(MlirLocation location, const char *message) {
+  emitRemark(unwrap(location), message);
+}

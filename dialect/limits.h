@@ -1,0 +1,13 @@
+// The format's version, and limits far above real use. Past one, IR gets a quick refusal.
+#pragma once
+
+constexpr unsigned fxFormatVersion = 1;
+
+constexpr int fxMaxRank = 64;
+// Of lists in arguments, of bodies in bodies, and of brackets and regions in text.
+constexpr int fxMaxNesting = 256;
+// The ops of one program, with its modules inlined.
+constexpr long fxMaxOps = 10'000'000;
+
+// Not a limit on IR: how far passes follow a chain of views before they treat one as a tensor.
+constexpr int fxMaxViewChain = 32;

@@ -1,0 +1,27 @@
+// What C needs from the dialects' C++, and from the parts of MLIR that have no C API.
+#pragma once
+
+#include <mlir-c/IR.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Adds `fx` and `device`.
+void fxRegisterDialects(MlirDialectRegistry registry);
+
+// `#fx.sizes` of strings in normal form.
+MlirAttribute fxMakeSizes(MlirContext context, size_t count, const MlirAttribute *expressions);
+// Null past the end, or if `encoding` is anything but `#fx.sizes`.
+MlirAttribute fxSizesElement(MlirAttribute encoding, size_t index);
+// Null for anything but `!fx.size`.
+MlirAttribute fxSizeTypeExpression(MlirType type);
+
+// `#fx.version` of the format that this library writes.
+MlirAttribute fxMakeVersion(MlirContext context);
+
+void fxEmitRemark(MlirLocation location, const char *message);
+
+#ifdef __cplusplus
+}
+#endif

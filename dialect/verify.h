@@ -1,0 +1,38 @@
+// The checks that the dialects' C++ forwards to. One that returns false has reported an error.
+#pragma once
+
+#include "fxmlir/target.h"
+
+#include <mlir-c/IR.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+bool fxVerifyGraph(MlirOperation op);
+bool fxVerifyCall(MlirOperation op);
+bool fxVerifyOutput(MlirOperation op);
+bool fxVerifyAnnotate(MlirOperation op);
+bool fxVerifyLaunch(MlirOperation op);
+bool fxVerifyHostCall(MlirOperation op);
+bool fxVerifyToDevice(MlirOperation op);
+bool fxVerifyToHost(MlirOperation op);
+// The `fx.` attributes of an op, and of a graph's arguments.
+bool fxVerifyAttributes(MlirOperation op);
+bool fxVerifyArgumentAttributes(MlirOperation graph);
+bool fxVerifyAnnotation(MlirOperation op, MlirAttribute annotation);
+// The graphs that `op` refers to, which `lookUp` finds.
+bool fxVerifyReferences(MlirOperation op,
+                        MlirOperation (*lookUp)(MlirOperation op, MlirAttribute name, void *data),
+                        void *data);
+
+// Readies a file for MLIR's parser: drops a byte-order mark from `ir`, and refuses nesting that would
+// overflow the parser's stack. This one reports to `error`.
+bool fxVerifyText(MlirStringRef *ir, FxError *error);
+
+// An expression's normal form as a string attribute. Null, with no error, if it is not one.
+MlirAttribute fxNormalizeSize(MlirContext context, const char *text, size_t length);
+
+#ifdef __cplusplus
+}
+#endif

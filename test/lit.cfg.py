@@ -1,0 +1,38 @@
+"""Runs the .mlir tests: `lit-22 -sv test`, or a file or folder in it.
+
+In a RUN line, `fx-opt` runs both that tool and stock mlir-opt with the plugin, and fails unless
+they agree. `%bin/fx-opt` is the tool alone. LLVM's tools are on the path without a version.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import lit.formats
+
+config, parameters = globals()["config"], globals()["lit_config"].params
+tests = Path(__file__).resolve().parent
+build = Path(parameters.get("build", tests.parent / "build"))
+llvm = Path(parameters.get("llvm", "/usr/lib/llvm-22/bin"))
+
+config.name = "fxmlir"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(tests)
+config.test_exec_root = str(build / "test")
+config.environment["PATH"] = os.pathsep.join([str(llvm), os.environ["PATH"]])
+
+# Stock mlir-opt cannot load a plugin that was built with sanitizers.
+if parameters.get("sanitize"):
+    both = f"{build}/bin/fx-opt"
+else:
+    both = f"{sys.executable} -IS {tests}/both_tools.py {build}"
+    config.available_features.add("plugin")
+config.substitutions += [
+    (r"(?<![\w/.-])fx-opt\b", both),
+    ("%python", sys.executable),
+    ("%bin", str(build / "bin")),
+    ("%lib", str(build / "lib")),
+    ("%llvm_lib", str(llvm.parent / "lib")),
+]

@@ -1,0 +1,10 @@
+add_executable(fx-opt FxOpt.cpp)
+add_executable(fx-lsp-server FxLspServer.cpp)
+add_executable(fx-reduce FxReduce.cpp)
+add_library(FxPlugin MODULE Plugin.cpp)
+
+foreach(tool fx-opt fx-lsp-server fx-reduce FxPlugin)
+  target_include_directories(${tool} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/capi)
+  target_link_libraries(${tool} PRIVATE $<IF:$<TARGET_EXISTS:Fxmlir>,Fxmlir,FxPasses> FxMlir)
+endforeach()
+target_compile_definitions(FxPlugin PRIVATE FX_VERSION="${PROJECT_VERSION}")
