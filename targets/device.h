@@ -14,6 +14,9 @@ FxDevice *fxDeviceOpen(const char *name, const FxOption *options, size_t optionC
                        FxError *error);
 FxDevice *fxDeviceCreate(const FxTarget *table, const FxOption *options, size_t optionCount,
                          FxError *error);
+// The same without checking `table`, which may lack what its user never calls.
+FxDevice *fxDeviceStart(const FxTarget *table, const FxOption *options, size_t optionCount,
+                        FxError *error);
 FxDevice *fxDeviceRetain(FxDevice *device);
 // Does nothing for null.
 void fxDeviceRelease(FxDevice *device);

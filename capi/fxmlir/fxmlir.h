@@ -74,7 +74,8 @@ typedef struct FxRunOptions {
   unsigned threads;
 } FxRunOptions;
 
-// Runs `program` once, and gives the caller a reference to each result. Several threads may run one
+// Runs `program` once, and gives the caller a reference to each result. The inputs are the graph's
+// arguments and then one for each `fx.get_attr`. Several threads may run one
 // program at once, and a host call may run it again. `options` may be null.
 bool fxProgramRun(FxProgram *program, FxTensor *const *inputs, size_t inputCount,
                   FxTensor **results, size_t resultCount, const FxRunOptions *options,

@@ -88,7 +88,7 @@ typedef struct FxAttribute {
 
 // A tensor. It has no layout inside a launch: the target stores it as it likes, or not at all.
 typedef struct FxValue {
-  size_t id; // Below `FxLaunch.valueCount`. Zero in `accepts`.
+  size_t id; // Below `FxLaunch.valueCount`.
   FxDtype dtype;
   size_t rank;
   const FxExtent *shape;
