@@ -1,0 +1,72 @@
+from collections.abc import Callable
+from typing import Any, final
+
+class Error(RuntimeError): ...
+class BadIndexError(Error, IndexError): ...
+class DivisionError(Error, ZeroDivisionError): ...
+class AllocationError(Error, MemoryError): ...
+
+@final
+class Module:
+    """Verified IR, in a context of its own."""
+
+    def __new__(cls, ir: str | bytes, /) -> Module: ...
+    def text(self) -> str: ...
+    def run(self, pass_name: str, /) -> None: ...
+
+@final
+class Device:
+    """A target that is ready for use."""
+
+    @staticmethod
+    def open(name: str, options: tuple[tuple[str, str], ...], /) -> Device: ...
+    @staticmethod
+    def adapt(
+        name: str,
+        accepts: Callable[[Any], str | None],
+        compile: Callable[[Any, Any, Any, str], Callable[..., None]],
+        chains: tuple[tuple[str, tuple[str, ...]], ...],
+        costs: tuple[float, float, float],
+        /,
+    ) -> Device:
+        """Makes a target of Python functions.
+
+        `accepts` gets an op, and returns None or a refusal. `compile` gets a launch's inputs, ops,
+        results and text. What it returns gets the input tensors and then the results, to fill in.
+        """
+    @property
+    def name(self) -> str: ...
+    def tolerance(self, dtype: int, /) -> float:
+        """Negative if the target states none."""
+
+@final
+class Executable:
+    """A compiled program. Making one runs the passes on `module`, in place."""
+
+    def __new__(
+        cls,
+        module: Module,
+        device: Device,
+        host: tuple[str, ...],
+        strict: bool,
+        freeze: bool,
+        passes: str | None,
+        plugins: tuple[str, ...],
+        dump: str | None,
+    ) -> Executable: ...
+    @property
+    def graphs(self) -> tuple[str, ...]:
+        """The host graphs, for which `run` needs one function each."""
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """The attributes of the root that follow the graph's arguments as inputs."""
+    def run(
+        self, functions: tuple[Callable[..., Any], ...], inputs: list[Any], /
+    ) -> tuple[Any, ...]:
+        """Empties `inputs`."""
+    def run_timed(
+        self, functions: tuple[Callable[..., Any], ...], inputs: list[Any], /
+    ) -> tuple[tuple[Any, ...], tuple[tuple[str, str, float, float, int, int, bool], ...]]: ...
+
+def rules() -> list[tuple[str, str, str | None]]: ...
+def refresh() -> None: ...

@@ -1,0 +1,70 @@
+"""One graph, compiled and ready to run."""
+
+import operator
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from fxmlir import _native
+from fxmlir.internals import without_torch_function
+from fxmlir.loader import host_functions
+from fxmlir.options import Options
+
+
+class Event(NamedTuple):
+    """What one launch or host call did in one run."""
+
+    kind: str  # "launch", "host_call" or "constant"
+    name: str  # The host graph, or "launch_N".
+    seconds: float
+    transfer_seconds: float
+    crossed_bytes: int  # Of the tensors that a launch took and gave, weights aside.
+    copied_bytes: int  # Really copied to that end, weights included.
+    cached: bool  # A constant was reused.
+
+
+Observer = Callable[["Program", list[Event]], None]
+
+# Each is told of every run that ends while it is listed.
+observers: ContextVar[tuple[Observer, ...]] = ContextVar("fxmlir.observers", default=())
+
+
+class Program:
+    """The first public graph of some IR. `root` supplies what its calls name."""
+
+    def __init__(self, imported: str, root: Any, options: Options) -> None:
+        device = options.device()
+        self.imported = imported
+        self.root = root
+        self.target_name = device.name
+        self.module = _native.Module(imported)
+        self._executable = _native.Executable(
+            self.module,
+            device,
+            host=options.host,
+            strict=options.strict,
+            freeze=options.freeze,
+            passes=",".join(options.passes),
+            plugins=options.plugins,
+            dump=options.dump,
+        )
+        graphs = self._executable.graphs
+        self._functions = tuple(host_functions(self.module, root, graphs)) if graphs else ()
+        self._attributes = [operator.attrgetter(name)(root) for name in self._executable.attributes]
+
+    def __call__(self, inputs: list[Any]) -> tuple[Any, ...]:
+        """Runs the graph. Empties `inputs`, so that each can be freed after its last use."""
+        inputs += self._attributes
+        watching = observers.get()
+        with without_torch_function():
+            if not watching:
+                return self._executable.run(self._functions, inputs)
+            results, events = self._executable.run_timed(self._functions, inputs)
+        for observer in watching:
+            observer(self, [Event(*event) for event in events])
+        return results
+
+
+def refresh() -> None:
+    """Makes every model that was compiled with `freeze` see the present values of its weights."""
+    _native.refresh()

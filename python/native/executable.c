@@ -1,0 +1,175 @@
+#include "python/native/executable.h"
+
+#include "capi/planner.h"
+#include "python/native/device.h"
+#include "python/native/torch.h"
+#include "support/error.h"
+
+// A run with no more inputs and results than this lists them on the stack.
+enum { FEW_VALUES = 512 };
+
+typedef struct Executable {
+  PyObject base;
+  FxPlan plan;
+} Executable;
+
+static bool compile(FxPlan *plan, MlirModule module, const FxPassOptions *options) {
+  FxError error;
+  bool ok = fxTorchConnect(&error);
+  if (ok) {
+    PyThreadState *state = PyEval_SaveThread();
+    ok = fxPlanCompile(plan, module, options, &fxTorchHost, false, &error);
+    PyEval_RestoreThread(state);
+  }
+  if (!ok)
+    fxPyRaise(&error);
+  return !PyErr_Occurred(); // A Python target that raises in `accepts` fails no pass.
+}
+
+static PyObject *newExecutable(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+  static char *names[] = {"module", "device",  "host", "strict", "freeze",
+                          "passes", "plugins", "dump", nullptr};
+  PyObject *module, *device, *host, *plugins;
+  int strict, freeze;
+  FxPassOptions options = {};
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!OppzOz:Executable", names, &module,
+                                   fxPyDeviceType, &device, &host, &strict, &freeze,
+                                   &options.passes, &plugins, &options.dump))
+    return nullptr;
+  options.device = fxPyDeviceGet(device);
+  options.strict = strict;
+  options.freeze = freeze;
+  FxArena arena = {};
+  PyObject *self = nullptr;
+  if (fxPyModuleGet(module).ptr && fxPyReadTexts(&arena, host, &options.host) &&
+      fxPyReadTexts(&arena, plugins, &options.plugins))
+    self = PyType_GenericAlloc(type, 0);
+  if (self && !compile(&((Executable *)self)->plan, fxPyModuleGet(module), &options))
+    Py_CLEAR(self);
+  fxArenaFree(&arena);
+  return self;
+}
+
+static void freeExecutable(PyObject *self) {
+  fxPlanDestroy(&((Executable *)self)->plan);
+  fxPyFree(self);
+}
+
+// `functions` has one function for each of the plan's graphs.
+static bool callFunction(void *functions, const FxGraphCall *call, FxError *error) {
+  PyObject *function = PyTuple_GetItem(functions, (Py_ssize_t)call->graph);
+  PyObject *inputs = function ? fxPyTupleOf(call->inputs, call->inputCount) : nullptr;
+  PyObject *results = inputs ? PyObject_Call(function, inputs, nullptr) : nullptr;
+  bool ok = results;
+  for (size_t i = 0; ok && i < call->resultCount; i++) {
+    call->results[i] = Py_XNewRef(PyTuple_GetItem(results, (Py_ssize_t)i));
+    ok = call->results[i];
+  }
+  Py_XDECREF(inputs);
+  Py_XDECREF(results);
+  return ok || fxPyPending(error);
+}
+
+// Empties `inputs`, so that a tensor is freed after its last use.
+static PyObject *runPlan(FxPlan *plan, PyObject *inputs, void **values, FxRun *run) {
+  for (size_t i = 0; i < plan->inputCount; i++)
+    values[i] = Py_NewRef(PyList_GetItem(inputs, (Py_ssize_t)i));
+  PyList_SetSlice(inputs, 0, (Py_ssize_t)plan->inputCount, nullptr);
+  run->inputs = values;
+  run->results = values + plan->inputCount;
+  fxTorchThreads(&run->parallel, &run->threads);
+  FxError error;
+  if (!fxPlanRun(plan, run, &error))
+    return fxPyRaise(&error);
+  PyObject *results = fxPyTupleOf(run->results, plan->resultCount);
+  for (size_t i = 0; i < plan->resultCount; i++)
+    Py_DECREF((PyObject *)run->results[i]);
+  return results;
+}
+
+static PyObject *runWith(FxPlan *plan, PyObject *const *arguments, Py_ssize_t count,
+                         FxEvent *events) {
+  if (count != 2 || !PyList_Check(arguments[1]))
+    return PyErr_Format(PyExc_TypeError, "expected the host functions and a list of inputs");
+  if ((size_t)PyList_Size(arguments[1]) != plan->inputCount)
+    return PyErr_Format(PyExc_TypeError, "the program has %zu inputs, but was given %zd",
+                        plan->inputCount, PyList_Size(arguments[1]));
+  void *few[FEW_VALUES];
+  size_t valueCount = plan->inputCount + plan->resultCount;
+  void **values = valueCount <= FEW_VALUES ? few : PyMem_New(void *, valueCount);
+  if (!values)
+    return PyErr_NoMemory();
+  FxRun run = {.call = callFunction, .data = arguments[0], .events = events};
+  PyObject *results = runPlan(plan, arguments[1], values, &run);
+  if (values != few)
+    PyMem_Free((void *)values);
+  return results;
+}
+
+static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+  return runWith(&((Executable *)self)->plan, arguments, count, nullptr);
+}
+
+typedef struct Record {
+  const FxPlan *plan;
+  FxEvent *events;
+} Record;
+
+static PyObject *makeEvent(const void *data, size_t index) {
+  static const char *const kinds[] = {"launch", "host_call", "constant"};
+  const Record *record = data;
+  const FxStage *stage = &record->plan->stages.items[index];
+  const FxEvent *event = &record->events[index];
+  return Py_BuildValue("ssddnnO", kinds[stage->kind], stage->name, event->seconds,
+                       event->transferSeconds, (Py_ssize_t)event->crossedBytes,
+                       (Py_ssize_t)event->copiedBytes, event->isCached ? Py_True : Py_False);
+}
+
+static PyObject *runTimed(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+  FxPlan *plan = &((Executable *)self)->plan;
+  Record record = {plan, PyMem_Calloc(plan->stages.count, sizeof(FxEvent))};
+  if (!record.events)
+    return PyErr_NoMemory();
+  PyObject *results = runWith(plan, arguments, count, record.events);
+  if (results)
+    results = Py_BuildValue("NN", results, fxPyTuple(plan->stages.count, makeEvent, &record));
+  PyMem_Free(record.events);
+  return results;
+}
+
+static PyObject *makeText(const void *texts, size_t index) {
+  return PyUnicode_FromString(((const char *const *)texts)[index]);
+}
+
+static PyObject *getGraphs(PyObject *self, void *) {
+  const FxPlan *plan = &((Executable *)self)->plan;
+  return fxPyTuple(plan->graphs.count, makeText, (const void *)plan->graphs.items);
+}
+
+static PyObject *getAttributes(PyObject *self, void *) {
+  const FxPlan *plan = &((Executable *)self)->plan;
+  return fxPyTuple(plan->attributes.count, makeText, (const void *)plan->attributes.items);
+}
+
+PyType_Spec fxPyExecutableSpec = {
+    .name = "fxmlir._native.Executable",
+    .basicsize = sizeof(Executable),
+    .slots =
+        (PyType_Slot[]){
+            FX_PY_SLOT(Py_tp_new, newExecutable),
+            FX_PY_SLOT(Py_tp_dealloc, freeExecutable),
+            {Py_tp_methods,
+             (PyMethodDef[]){
+                 {"run", (PyCFunction)(void (*)())run, METH_FASTCALL, nullptr},
+                 {"run_timed", (PyCFunction)(void (*)())runTimed, METH_FASTCALL, nullptr},
+                 {},
+             }},
+            {Py_tp_getset,
+             (PyGetSetDef[]){
+                 {"graphs", .get = getGraphs},
+                 {"attributes", .get = getAttributes},
+                 {},
+             }},
+            {},
+        },
+};
