@@ -166,6 +166,23 @@ def _allow_silent_modes_in_subgraphs() -> None:
     Variable.exit = unrecorded(Variable.exit, lambda stack, _: stack.pop())  # type: ignore[method-assign]
 
 
+def _guard_types_of_silent_modes() -> None:
+    """Dynamo would reuse code for any mode that it finds in the same variable or attribute."""
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import TypeSource
+    from torch._dynamo.variables.torch_function import TorchFunctionModeVariable as Variable
+
+    initialise = Variable.__init__
+
+    def initialise_and_guard(variable: Any, value: Any, source: Any = None, **rest: Any) -> None:
+        if source is not None and isinstance(value, SilentMode):
+            install_guard(source.make_guard(GuardBuilder.TYPE_MATCH))
+            rest.setdefault("cls_source", TypeSource(source))
+        initialise(variable, value, source, **rest)
+
+    Variable.__init__ = initialise_and_guard  # type: ignore[method-assign, assignment]
+
+
 def _limit_recompiles_per_mode_stack() -> None:
     """Gives a function Dynamo's whole recompile limit under each stack of modes."""
     from torch._dynamo import cache_size
@@ -206,6 +223,7 @@ def watch_nodes(observe: Callable[[fx.Node, list[ActiveMode]], None]) -> None:
     fx.proxy.TracerBase.create_node = create_and_observe  # type: ignore[method-assign, assignment]
     _hide_silent_modes_from_dynamo()
     _allow_silent_modes_in_subgraphs()
+    _guard_types_of_silent_modes()
     _limit_recompiles_per_mode_stack()
 
 
@@ -234,3 +252,92 @@ def _show_nodes_of_dynamo(context: Any) -> None:
 
     value.visit(collect, value, side_effects=frame.output.side_effects)
     frame.symbolic_locals["observe"].get_function()(nodes, _modes_of_dynamo(frame))
+
+
+def aot_backend(compiler: Callable[..., Any]) -> Callable[..., Any]:
+    """A Dynamo backend that gives `compiler` ATen graphs: not decomposed, input writes kept."""
+    from torch._dynamo.backends.common import aot_autograd
+
+    return aot_autograd(
+        fw_compiler=compiler, bw_compiler=compiler, keep_inference_input_mutations=True
+    )
+
+
+def weight_indices() -> list[int]:
+    """Which inputs of the forward graph that is being compiled are parameters or buffers."""
+    context = torch._guards.TracingContext.try_get()
+    metadata = context and context.fw_metadata
+    return list(metadata.static_input_indices) if metadata else []
+
+
+def schema_of(op: OpOverload) -> torch.FunctionSchema:
+    return op._schema
+
+
+def has_registered_effect(op: OpOverload) -> bool:
+    from torch._higher_order_ops.effects import _get_effect
+
+    return _get_effect(op) is not None
+
+
+def is_wrapped_effect(node: fx.Node) -> bool:
+    """Whether `node` is `with_effects(token, op, ...)`, which gives a token and then the results."""
+    return isinstance(node.target, HigherOrderOperator) and node.target.name() == "with_effects"
+
+
+def switches_state(target: object) -> bool:
+    """Whether Dynamo writes this call where a scope such as `no_grad` or `autocast` changes."""
+    name = getattr(target, "__name__", "")
+    module = getattr(target, "__module__", None) or ""
+    words = ("_set_", "set_", "_enter_", "_exit_", "_vmap_", "_grad_", "_jvp_", "_saved_tensors_")
+    return module.startswith("torch.") and name.startswith(words)
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    """Equal for two live tensors, real or fake, if they share their storage."""
+    return tensor.untyped_storage()._cdata  # type: ignore[no-any-return]
+
+
+def expression_of(number: torch.SymInt) -> tuple[Any, Callable[[Any], bool]]:
+    """The SymPy expression of `number`, and whether a symbol in it is never negative."""
+    ranges = number.node.shape_env.var_to_range if number.node.shape_env else {}
+    return number.node.expr, lambda symbol: symbol in ranges and bool(ranges[symbol].lower >= 0)
+
+
+def unusual_codegen(graph: fx.Graph) -> object:
+    """What makes `graph` take and return nested values, or None."""
+    codegen = graph._codegen
+    return None if type(codegen) is fx.graph.CodeGen else codegen
+
+
+@contextmanager
+def fake_mode_for(values: object) -> Iterator[Any]:
+    """Enters the fake tensor mode of `values`, or else a new one, and lets it take real tensors."""
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    fakes = [leaf for leaf in tree_leaves(values) if is_fake(leaf)]
+    mode = fakes[0].fake_mode if fakes else FakeTensorMode(shape_env=ShapeEnv())
+    before, mode.allow_non_fake_inputs = mode.allow_non_fake_inputs, True
+    try:
+        with mode, mode.shape_env.ignore_fresh_unbacked_symbols():
+            yield mode
+    finally:
+        mode.allow_non_fake_inputs = before
+
+
+def is_fake(value: object) -> bool:
+    return isinstance(value, torch._subclasses.FakeTensor)
+
+
+def faked(mode: Any, tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if is_fake(tensor) else mode.from_tensor(tensor, static_shapes=True)  # type: ignore[no-any-return]
+
+
+def returns_nothing(target: object) -> bool:
+    return isinstance(target, OpOverload) and not target._schema.returns
+
+
+def returns_list(target: object) -> bool:
+    returns = target._schema.returns if isinstance(target, OpOverload) else ()
+    return len(returns) == 1 and isinstance(returns[0].type, torch.ListType)

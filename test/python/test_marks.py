@@ -96,9 +96,13 @@ def test_a_decorator_applies_inside_compiled_code():
 
 
 def test_marks_hold_beside_another_mode():
+    class Doubling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            return func(*args, **(kwargs or {})) * 2
+
     def run(x):
-        with on_host, torch.device("cpu"), fxmlir.annotate(tag="a"):
-            return x + torch.ones(2)
+        with on_host, Doubling(), fxmlir.annotate(tag="a"):
+            return x.sin()
 
     assert compiled_marks(run, torch.ones(2)) == [{**HOST, "fxmlir.tag": "a"}] * 2
 
@@ -124,6 +128,19 @@ def test_a_hint_that_changes_between_calls_recompiles():
     for stream in (3, 4, 5, 3):
         run(torch.ones(2), stream)
     assert seen == [{"fxmlir.stream": stream} for stream in (3, 4, 5)]
+
+
+def test_a_mark_in_a_variable_is_guarded():
+    seen = []
+
+    @torch.compile(backend=lambda gm, _: seen.extend(marks_in(gm)) or gm, fullgraph=True)
+    def run(x, mark):
+        with mark:
+            return x.sin()
+
+    for mark in (on_host, fxmlir.annotate(tag="a"), fxmlir.annotate(placement="host")):
+        run(torch.ones(2), mark)
+    assert seen == [HOST, {"fxmlir.tag": "a"}]
 
 
 def test_a_hint_on_each_of_32_layers_stays_within_the_recompile_limit():
