@@ -52,6 +52,12 @@ _subclasses = weakref.WeakValueDictionary()
 _patch_numbers = itertools.count()
 
 
+def qualified_name(subject: Any) -> str:
+    """The name by which IR, `host` patterns and messages know a class or a function."""
+    named = subject if hasattr(subject, "__qualname__") else type(subject)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
 def decorate(subject: Decorated, decoration: Decoration) -> Decorated:
     """Changes a class or a module in place. For any other callable, returns a wrapper."""
     if isinstance(subject, type):

@@ -15,12 +15,12 @@ from fxmlir import (
     decompositions,
     effects,
     internals,
-    marks,
     opaque_calls,
     provenance,
     references,
     spelling,
 )
+from fxmlir.decoration import qualified_name
 from fxmlir.description import META_KEY, UNKNOWN, Describer, Description, item_index
 from fxmlir.propagation import Propagated, propagate
 
@@ -177,7 +177,7 @@ class _GraphWriter:
         description = self.describer.results(node, value, operands, facts)
         description.body = body or self._decomposition(node, description)
         if called is not None:
-            description.attributes["fx.class"] = marks.qualified_name(type(called))
+            description.attributes["fx.class"] = qualified_name(type(called))
         return description
 
     def _decomposition(self, node: fx.Node, description: Description) -> fx.Graph | None:
@@ -197,10 +197,11 @@ class _GraphWriter:
         description = self._describe(node, operands)
         kind, target = node.op, self.module.target_of(node.target)
         attributes = dict(description.attributes)
-        if opaque := opaque_calls.behind(node):
+        if opaque := opaque_calls.call_of(node):
             attributes |= {"fx.reason": "it is opaque", "fx.opaque": opaque.name}
             if opaque.is_module:
-                kind, target = "call_module", spelling.string(self.module.root.name_of(opaque))
+                runner = self.module.root.name_of(opaque_calls.Runner(opaque))
+                kind, target = "call_module", spelling.string(runner)
                 attributes["fx.class"] = opaque.name
         if description.body:
             attributes["fx.body"] = self.module.symbol_of(description.body).encode()

@@ -6,8 +6,8 @@ second to import, so each function imports what it needs.
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from types import CodeType
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from types import CodeType, MethodType
 from typing import Any, TypeVar
 
 import torch
@@ -232,10 +232,10 @@ def show_nodes(value: object, observe: Callable[[list[fx.Node], list[ActiveMode]
     if torch.compiler.is_dynamo_compiling():
         torch._dynamo.comptime.comptime(_show_nodes_of_dynamo)
         return
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
+    from torch.fx.experimental.proxy_tensor import get_proxy_slot
 
     leaves = tree_leaves(value)
-    if mode := get_proxy_mode():
+    if mode := _proxy_mode():
         tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
         leaves = [get_proxy_slot(item, mode.tracer, None, lambda s: s.proxy) for item in tensors]
     if nodes := [leaf.node for leaf in leaves if isinstance(leaf, fx.Proxy)]:
@@ -317,7 +317,8 @@ def fake_mode_for(values: object) -> Iterator[Any]:
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
     fakes = [leaf for leaf in tree_leaves(values) if is_fake(leaf)]
-    mode = fakes[0].fake_mode if fakes else FakeTensorMode(shape_env=ShapeEnv())
+    active = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
+    mode: Any = fakes[0].fake_mode if fakes else active or FakeTensorMode(shape_env=ShapeEnv())
     before, mode.allow_non_fake_inputs = mode.allow_non_fake_inputs, True
     try:
         with mode, mode.shape_env.ignore_fresh_unbacked_symbols():
@@ -341,3 +342,97 @@ def returns_nothing(target: object) -> bool:
 def returns_list(target: object) -> bool:
     returns = target._schema.returns if isinstance(target, OpOverload) else ()
     return len(returns) == 1 and isinstance(returns[0].type, torch.ListType)
+
+
+def at_compile_time(function: Callable[..., Any], values: list[object]) -> Any:
+    """`function(*values)`. Dynamo calls it once, on the real objects, and guards on those.
+
+    The result lives as long as the compiled code. A value made in compiled code breaks the graph.
+    """
+    if not torch.compiler.is_dynamo_compiling():
+        return function(*values)
+    result = None
+    torch._dynamo.comptime.comptime(_evaluate_in_dynamo)
+    return result
+
+
+def _evaluate_in_dynamo(context: Any) -> None:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import ConstantSource
+    from torch._dynamo.variables import SymNodeVariable, UserDefinedObjectVariable
+
+    def real(lazy: Any) -> object:
+        variable = lazy.realize()
+        if isinstance(variable, SymNodeVariable):
+            return variable.evaluate_expr()  # type: ignore[no-untyped-call]
+        if variable.source and not isinstance(variable.source, ConstantSource):
+            value = frame.output.resolve_source_value(variable.source)
+            if not isinstance(value, (int, float, complex, str, bytes, MethodType, type(None))):
+                install_guard(variable.source.make_guard(GuardBuilder.ID_MATCH))
+            return value
+        if not variable.is_python_constant():
+            kind = variable.python_type_name()
+            context.graph_break(f"an opaque call takes a {kind} that the compiled code made")
+        return variable.as_python_constant()
+
+    frame = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+    local = frame.symbolic_locals
+    result = local["function"].as_python_constant()(*map(real, local["values"].items))
+    source = ConstantSource(frame.output.install_global("fxmlir_constant", result))
+    local["result"] = UserDefinedObjectVariable(result, source=source)
+
+
+@torch._disable_dynamo
+def call_uncompiled(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `function` so that Dynamo compiles none of its frames."""
+    return function(*args, **kwargs)
+
+
+def is_recording() -> bool:
+    """Whether `make_fx` or `torch.export` is recording the operators that this thread runs."""
+    return _proxy_mode() is not None
+
+
+def is_tracing_symbolically() -> bool:
+    """Whether `symbolic_trace` is running, on any thread."""
+    return bool(fx._symbolic_trace.is_fx_symbolic_tracing())
+
+
+@constant_when_compiled
+def is_in_torch_compile() -> bool:
+    """Whether this thread is compiling a frame, for a backend and not for export."""
+    return torch._guards.CompileContext.try_get() is not None and not torch.compiler.is_exporting()
+
+
+def _proxy_mode() -> Any:
+    key = torch._C._TorchDispatchModeKey.PROXY
+    return torch._ops._get_dispatch_mode_pre_dispatch(key) or torch._C._get_dispatch_mode(key)  # type: ignore[no-untyped-call]
+
+
+@contextmanager
+def as_outside_any_operator() -> Iterator[None]:
+    """Turns autograd and `__torch_function__` back on inside the kernel of an operator."""
+    keys = torch._C.DispatchKey
+    with ExitStack() as stack:
+        for key in (keys.AutogradFunctionality, keys.AutogradOther, keys.ADInplaceOrView):
+            stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))  # noqa: FBT003
+        stack.enter_context(torch._C._EnableTorchFunction())
+        yield
+
+
+def with_tensors(module: nn.Module, tensors: dict[str, torch.Tensor]) -> AbstractContextManager[None]:
+    """Replaces some parameters and buffers of `module` for a while."""
+    return torch.nn.utils.stateless._reparametrize_module(module, tensors, tie_weights=True)
+
+
+def unbacked_symbols(values: object) -> set[object]:
+    """The symbols in `values` that stand for sizes which depend on data."""
+    from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+    return set(free_unbacked_symbols(values))  # type: ignore[arg-type]
+
+
+def memory_order(tensor: torch.Tensor) -> tuple[int, ...]:
+    """The axes of `tensor`, from the largest stride to the smallest."""
+    order, _ = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(tensor)  # type: ignore[no-untyped-call]
+    return tuple(order)

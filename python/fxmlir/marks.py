@@ -17,7 +17,7 @@ import torch
 from torch import fx
 
 from fxmlir import internals
-from fxmlir.decoration import Decoration, Function, decorate
+from fxmlir.decoration import Decoration, Function, decorate, qualified_name
 
 Marked = TypeVar("Marked")
 
@@ -170,11 +170,6 @@ class _PreservedCall(internals.SilentMode):
     """An instance stands for one call of a preserved module."""
 
     class_name: ClassVar[str]
-
-
-def qualified_name(cls: type) -> str:
-    """The name by which IR and `host` patterns know a class."""
-    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 @internals.constant_when_compiled

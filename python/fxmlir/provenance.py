@@ -10,6 +10,7 @@ import torch
 from torch import fx
 
 from fxmlir import marks
+from fxmlir.decoration import qualified_name
 
 _FRAME = re.compile(r'File "(.*?)", line (\d+), in ', re.DOTALL)
 _LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
@@ -45,7 +46,7 @@ def modules_of(node: fx.Node) -> list[Module]:
     """The modules around `node`, outermost first."""
     stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
     return [
-        (_module_path(path), marks.qualified_name(cls) if isinstance(cls, type) else str(cls))
+        (_module_path(path), qualified_name(cls) if isinstance(cls, type) else str(cls))
         for path, cls in stack.values()
     ]
 
