@@ -311,5 +311,6 @@ def to_mlir(
     if not imported.has_marks:
         return imported.text
     module = _native.Module(imported.text)
-    module.run("fx-preserve,fx-regions")
+    module.run("fx-preserve")
+    module.run("fx-regions")
     return module.text()

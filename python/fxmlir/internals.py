@@ -254,12 +254,25 @@ def _show_nodes_of_dynamo(context: Any) -> None:
     frame.symbolic_locals["observe"].get_function()(nodes, _modes_of_dynamo(frame))
 
 
-def aot_backend(compiler: Callable[..., Any]) -> Callable[..., Any]:
-    """A Dynamo backend that gives `compiler` ATen graphs: not decomposed, input writes kept."""
+Compiler = Callable[[fx.GraphModule], Callable[[list[Any]], Any]]
+
+
+def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
+    """A Dynamo backend that compiles ATen graphs: not decomposed, and with input writes kept."""
     from torch._dynamo.backends.common import aot_autograd
 
+    def taking_a_list(compiler: Compiler) -> Callable[..., Any]:
+        def compile_graph(graph_module: fx.GraphModule, example_inputs: object) -> Any:
+            run: Any = compiler(graph_module)
+            run._boxed_call = True
+            return run
+
+        return compile_graph
+
     return aot_autograd(
-        fw_compiler=compiler, bw_compiler=compiler, keep_inference_input_mutations=True
+        fw_compiler=taking_a_list(forward),
+        bw_compiler=taking_a_list(backward),
+        keep_inference_input_mutations=True,
     )
 
 
