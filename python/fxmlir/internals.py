@@ -7,8 +7,10 @@ second to import, so each function imports what it needs.
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from traceback import FrameSummary
 from types import CodeType, MethodType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import fx, nn
@@ -449,3 +451,57 @@ def memory_order(tensor: torch.Tensor) -> tuple[int, ...]:
     """The axes of `tensor`, from the largest stride to the smallest."""
     order, _ = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(tensor)  # type: ignore[no-untyped-call]
     return tuple(order)
+
+
+class Interruption(NamedTuple):
+    """Why Dynamo stopped tracing."""
+
+    cause: str
+    stack: list[FrameSummary]  # The user's frames, outermost first.
+
+
+def _interruption(error: Any) -> Interruption:
+    # "A break in a loop" is the consequence of an earlier error, which has the line.
+    while getattr(earlier := error.__cause__ or error.__context__, "real_stack", None):
+        error = earlier
+    headline, *details = str(getattr(error, "msg", error)).strip().splitlines() or [""]
+    explanations = [line.partition("Explanation: ")[2] for line in details]
+    cause = ": ".join(filter(None, [headline.rstrip("."), next(filter(None, explanations), "")]))
+    return Interruption(cause, list(getattr(error, "real_stack", None) or ()))
+
+
+def watch_frames(
+    compiling: Callable[[], AbstractContextManager[object]],
+    observe: Callable[[CodeType, list[Interruption], bool], None],
+) -> None:
+    """From now on Dynamo compiles each frame inside `compiling()`, and then calls `observe`.
+
+    That gets the code that will run, its graph breaks, and whether it is left uncompiled.
+    """
+    from torch._dynamo import convert_frame, exc, symbolic_convert
+
+    convert = convert_frame.ConvertFrameAssert.__call__
+    log = symbolic_convert.InstructionTranslatorBase.log_graph_break
+    logged: ContextVar[list[Any]] = ContextVar("fxmlir.logged")
+
+    def log_and_keep(frame: Any, code_options: Any, reason: str, exc: Any) -> None:
+        logged.get([]).append(exc)
+        log(frame, code_options, reason, exc)
+
+    def convert_and_observe(converter: Any, frame: Any, *args: Any, **kwargs: Any) -> Any:
+        token = logged.set([])
+        try:
+            with compiling():
+                result = convert(converter, frame, *args, **kwargs)
+        except (exc.Unsupported, exc.UserError) as error:
+            observe(frame.f_code, [_interruption(error)], True)
+            raise
+        else:
+            code = result.guarded_code.code if result.guarded_code else frame.f_code
+            observe(code, [_interruption(error) for error in logged.get()], False)
+            return result
+        finally:
+            logged.reset(token)
+
+    convert_frame.ConvertFrameAssert.__call__ = convert_and_observe  # type: ignore[method-assign, assignment]
+    symbolic_convert.InstructionTranslatorBase.log_graph_break = log_and_keep  # type: ignore[method-assign, assignment]

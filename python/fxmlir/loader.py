@@ -177,9 +177,7 @@ def from_mlir(text: str | bytes, root: Any) -> fx.GraphModule:
     module = _native.Module(text)
     module.run("fx-flatten")
     loader = _Loader(module, root, is_lossless=True)
-    source = next((graph for graph in loader.graphs.values() if graph.is_public), None)
-    if source is None:
-        raise Error("the IR has no public fx.graph")
+    source = reader.program_in(loader.graphs)
     graph = loader.load(source)
     if "fx.codegen" in source.attributes:
         graph.set_codegen(references.attribute_of(root, str(source.attributes["fx.codegen"])))

@@ -20,11 +20,16 @@ _STEP = re.compile(r"""(?:\._modules)?\[(?:'(.*?)'|"(.*?)"|(-?\d+))\]|\.(\w+)"""
 Module = tuple[str, str]  # Its path and its class.
 
 
+def is_users_file(path: str) -> bool:
+    """Whether `path` is neither PyTorch's nor fxmlir's."""
+    return not path.startswith(_LIBRARIES)
+
+
 @functools.lru_cache(maxsize=4096)
 def source_in(stack_trace: str) -> tuple[str, int] | None:
-    """The innermost line of a stack trace that is neither PyTorch's nor fxmlir's, if any is."""
+    """The innermost line of a stack trace in the user's files, or else in any."""
     frames = _FRAME.findall(stack_trace)
-    own = [frame for frame in frames if not frame[0].startswith(_LIBRARIES)]
+    own = [frame for frame in frames if is_users_file(frame[0])]
     return ((own or frames)[-1][0], int((own or frames)[-1][1])) if frames else None
 
 

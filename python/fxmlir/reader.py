@@ -27,10 +27,6 @@ class Graph(NamedTuple):
     types: list[str]
     ops: list[Op]
 
-    @property
-    def is_public(self) -> bool:
-        return self.attributes.get("sym_visibility", "public") == "public"
-
 
 def read(module: _native.Module) -> dict[str, Graph]:
     """The graphs of `module`, by name."""
@@ -38,3 +34,11 @@ def read(module: _native.Module) -> dict[str, Graph]:
         attributes["sym_name"]: Graph(attributes, arguments, types, [Op(*op) for op in ops])
         for attributes, (arguments, types, ops) in _native.read(module)
     }
+
+
+def program_in(graphs: dict[str, Graph]) -> Graph:
+    """The first public graph."""
+    for graph in graphs.values():
+        if graph.attributes.get("sym_visibility", "public") == "public":
+            return graph
+    raise _native.Error("the IR has no public fx.graph")
