@@ -12,7 +12,6 @@ from fxmlir import (
     _native,
     arguments,
     capture,
-    decompositions,
     effects,
     internals,
     opaque_calls,
@@ -189,8 +188,7 @@ class _GraphWriter:
             or node.meta.get("custom", {}).get("placement") in ("host", "constant")
         ):
             return None
-        body = decompositions.body_of(node)
-        return body.graph if body else None
+        return None
 
     def _call(self, node: fx.Node) -> None:
         text, operands = self._arguments(node.args, node.kwargs)
