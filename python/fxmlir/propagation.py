@@ -12,7 +12,8 @@ from fxmlir import effects, internals, references
 from fxmlir._native import Error
 from fxmlir.description import UNKNOWN, item_index
 
-_TRACED = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
+_NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_TRACED = (torch.Tensor, *_NUMBERS)
 
 
 @dataclass
@@ -63,6 +64,8 @@ class _Propagator:
             self.result.values[node] = _snapshot(value)
 
     def _call(self, node: Any) -> object:
+        if isinstance(number := node.meta.get("example_value"), _NUMBERS):
+            return number  # Dynamo knows the value behind an `item` call of its own making.
         operands = effects.nodes_in((node.args, node.kwargs))
         values = [self.live[operand] for operand in operands]
         if any(value is UNKNOWN for value in values):

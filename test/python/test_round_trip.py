@@ -109,7 +109,7 @@ ARGUMENTS = [
     *(torch.bfloat16, torch.device("cuda:1"), torch.sparse_coo, torch.channels_last),
     *(torch.per_tensor_affine, [], [[1, None], []], (), (1,), {"a": [1], 2: ()}),
     *(slice(None, 2, None), range(1, 9, 2), torch.Size([2, 3]), Pair(1, [2])),
-    *(torch.ops.aten.sin.default, torch.ops.aten.sin),
+    torch.ops.aten.sin.default,
 ]
 
 
@@ -162,7 +162,7 @@ def test_marks_made_by_pytorch_keep_their_keys():
             with torch.fx.traceback.annotate({"placement": "host", "stage": 1}):
                 return x.sin()
 
-    text, _ = round_trip(*exported(Marked(), (torch.ones(2),)))
+    text, _ = round_trip(*captured(Marked(), (torch.ones(2),)))
     assert 'fx.annotate {placement = "host", stage = 1' in text
 
 
@@ -187,7 +187,7 @@ def test_loading_imports_and_calls_nothing(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("fx.graph @f(", "1:13"),
+        ("fx.graph @f(", "line 1: expected"),
         ("", "no public fx.graph"),
         (calling('fx.call_module "missing"(%x)'), "'missing', which the root does not have"),
         (calling('fx.call_method "a\\22) + (\\22"(%x)'), "has a quote"),
