@@ -373,7 +373,7 @@ def at_compile_time(function: Callable[..., Any], values: list[object]) -> Any:
 
 def _evaluate_in_dynamo(context: Any) -> None:
     from torch._dynamo.guards import GuardBuilder, install_guard
-    from torch._dynamo.source import ConstantSource
+    from torch._dynamo.source import ConstantSource, GlobalSource
     from torch._dynamo.variables import SymNodeVariable, UserDefinedObjectVariable
 
     def real(lazy: Any) -> object:
@@ -393,7 +393,7 @@ def _evaluate_in_dynamo(context: Any) -> None:
     frame = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
     local = frame.symbolic_locals
     result = local["function"].as_python_constant()(*map(real, local["values"].items))
-    source = ConstantSource(frame.output.install_global("fxmlir_constant", result))
+    source = GlobalSource(frame.output.install_global("__fxmlir_constant", result))
     local["result"] = UserDefinedObjectVariable(result, source=source)
 
 
@@ -505,3 +505,7 @@ def watch_frames(
 
     convert_frame.ConvertFrameAssert.__call__ = convert_and_observe  # type: ignore[method-assign, assignment]
     symbolic_convert.InstructionTranslatorBase.log_graph_break = log_and_keep  # type: ignore[method-assign, assignment]
+
+
+def has_gradient_hooks(tensor: torch.Tensor) -> bool:
+    return bool(tensor._backward_hooks)

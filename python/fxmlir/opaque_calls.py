@@ -181,10 +181,27 @@ def _find(key: str) -> Call:
 
 
 def _leaves_of_tape(tensors: Sequence[Tensor], needs_gradient: Sequence[bool]) -> list[Tensor]:
-    return [
-        tensor.detach().requires_grad_() if needed else tensor
-        for tensor, needed in zip(tensors, needs_gradient, strict=True)
-    ]
+    """A parameter stands for itself where it can, since other threads may be using its module."""
+    leaves, seen = [], set()
+    for tensor, needed in zip(tensors, needs_gradient, strict=True):
+        is_own = isinstance(tensor, nn.Parameter) and not internals.has_gradient_hooks(tensor)
+        is_kept = not needed or (is_own and id(tensor) not in seen)
+        leaves.append(tensor if is_kept else tensor.detach().requires_grad_())
+        seen.add(id(tensor))
+    return leaves
+
+
+def _weights_in_closure(tape: _Tape) -> list[Tensor]:
+    """The tensors that need a gradient and that the body did not get as arguments."""
+    pending: list[Any] = [result.grad_fn for result in tape.results]
+    seen, found = {None}, []
+    while pending:
+        if (step := pending.pop()) not in seen:
+            seen.add(step)
+            pending.extend(earlier for earlier, _ in step.next_functions)
+            found += [step.variable] if hasattr(step, "variable") else []
+    given = set(map(id, tape.inputs))
+    return [tensor for tensor in found if id(tensor) not in given]
 
 
 def _fresh(tensor: Tensor, order: Sequence[int], taken: set[int]) -> Tensor:
@@ -244,18 +261,18 @@ def _(
 @torch.library.custom_op("fxmlir::opaque_backward", mutates_args=())
 def _backward(handle: Tensor, gradients: Sequence[Tensor], like: Sequence[Tensor]) -> list[Tensor]:
     tape = _tapes[int(handle)]
-    pairs = zip(tape.results, gradients, strict=True)
-    roots = [(result, gradient) for result, gradient in pairs if result.requires_grad]
+    wanted = [result.requires_grad for result in tape.results]
+    roots, seeds = (list(itertools.compress(items, wanted)) for items in (tape.results, gradients))
+    found: Sequence[Tensor] = [torch.zeros_like(tensor) for tensor in like if not roots]
     with internals.as_outside_any_operator():
-        if roots:
-            # Unlike `autograd.grad`, this also reaches the weights in the body's closure.
-            torch.autograd.backward(*zip(*roots, strict=True), retain_graph=True)
-    taken, found = _storages(gradients), []
-    for tensor in tape.inputs:
-        gradient = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad.to_dense()
-        found.append(_fresh(gradient, range(tensor.dim()), taken))
-        tensor.grad = None
-    return found
+        if others := _weights_in_closure(tape):
+            torch.autograd.backward(roots, seeds, retain_graph=True, inputs=others)
+        if roots and tape.inputs:
+            found = torch.autograd.grad(
+                roots, tape.inputs, seeds, retain_graph=True, materialize_grads=True
+            )
+    taken = _storages(gradients)
+    return [_fresh(item.to_dense(), tuple(range(item.dim())), taken) for item in found]
 
 
 @_backward.register_fake
@@ -264,7 +281,7 @@ def _(handle: Tensor, gradients: Sequence[Tensor], like: Sequence[Tensor]) -> li
 
 
 def _save(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
-    key, tensors, _, ctx.needs_gradient = inputs
+    key, tensors, ctx.integers, ctx.needs_gradient = inputs
     results = zip(output, _find(key).results, strict=False)
     ctx.mark_non_differentiable(*(tensor for tensor, form in results if not form.needs_gradient))
     ctx.save_for_backward(output[-1], *itertools.compress(tensors, ctx.needs_gradient))
@@ -273,7 +290,9 @@ def _save(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
 def _differentiate(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
     handle, *like = ctx.saved_tensors
     found = iter(_backward(handle, gradients[:-1], like))
-    return None, [next(found) if needed else None for needed in ctx.needs_gradient], None, None
+    of_tensors = [next(found) if needed else None for needed in ctx.needs_gradient]
+    # PyTorch takes an empty list for a list of tensors.
+    return None, of_tensors, None if ctx.integers else [], None
 
 
 _forward.register_autograd(_differentiate, setup_context=_save)
@@ -304,7 +323,7 @@ def _record(
     if torch.is_grad_enabled() and not any(needs_gradient) and internals.is_in_torch_compile():
         tensors, needs_gradient = [*tensors, _ANCHOR], [*needs_gradient, False]
     results = iter(torch.ops.fxmlir.opaque.default(call.key, tensors, integers, needs_gradient))
-    leaves = [next(results) if leaf is _TENSOR else leaf for leaf in call.result_leaves]
+    leaves = [next(results) if leaf == _TENSOR else leaf for leaf in call.result_leaves]
     return internals.tree_unflatten(leaves, call.result_structure)
 
 
