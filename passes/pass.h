@@ -24,6 +24,8 @@ bool fxPreserve(FxPassRun *run, MlirOperation graph);
 bool fxRegions(FxPassRun *run, MlirOperation graph);
 bool fxUserPasses(FxPassRun *run);
 bool fxClaim(FxPassRun *run, MlirOperation graph);
+// Offers one call to the target. Returns whether it has `fx.claimed`.
+bool fxClaimCall(FxPassRun *run, MlirOperation call);
 bool fxInline(FxPassRun *run, MlirOperation graph);
 bool fxLower(FxPassRun *run, MlirOperation graph);
 bool fxConstants(FxPassRun *run, MlirOperation graph);

@@ -154,7 +154,7 @@ typedef struct FxWriter {
 } FxWriter;
 
 // Calls to be offered as one op. Each feeds the next and nothing else, directly or through views.
-// Where several operands of a call come from the kind of call before it, all of those are taken.
+// If the first call changes the dtype, as dequantising does, each operand so fed joins the chain.
 typedef struct FxChain {
   const char *name;
   const char *const *calls; // Such as "aten.addmm" or "aten.add.Tensor". Ends with null.
