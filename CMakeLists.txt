@@ -38,3 +38,4 @@ foreach(folder support dialect targets passes runtime capi tools python test exa
     add_subdirectory(${folder})
   endif()
 endforeach()
+include(cmake/Install.cmake)

@@ -14,13 +14,14 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 Python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${sources})
-target_compile_definitions(_native PRIVATE PY_SSIZE_T_CLEAN)
+target_compile_definitions(_native PRIVATE PY_SSIZE_T_CLEAN MLIR_PREFIX="${MLIR_INSTALL_PREFIX}")
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE Fxmlir FxMlir ${CMAKE_DL_LIBS})
 set_target_properties(_native PROPERTIES C_VISIBILITY_PRESET hidden)
 
 if(SKBUILD)
-  set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+  set_target_properties(_native PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _native DESTINATION .)
 else()
   set_target_properties(_native PROPERTIES

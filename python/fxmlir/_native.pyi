@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import Any, final
 
+MLIR_PREFIX: str
+
 class Error(RuntimeError): ...
 class BadIndexError(Error, IndexError): ...
 class DivisionError(Error, ZeroDivisionError): ...
@@ -54,6 +56,8 @@ class Executable:
         plugins: tuple[str, ...],
         dump: str | None,
     ) -> Executable: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
     @property
     def graphs(self) -> tuple[str, ...]:
         """The host graphs, for which `run` needs one function each."""

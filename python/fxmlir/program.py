@@ -48,6 +48,7 @@ class Program:
             plugins=options.plugins,
             dump=options.dump,
         )
+        self.warnings = list(self._executable.warnings)
         graphs = self._executable.graphs
         self._functions = tuple(host_functions(self.module, root, graphs)) if graphs else ()
         self._attributes = [operator.attrgetter(name)(root) for name in self._executable.attributes]

@@ -5,20 +5,35 @@
 #include "python/native/torch.h"
 #include "support/error.h"
 
+#include <mlir-c/Diagnostics.h>
+
 // A run with no more inputs and results than this lists them on the stack.
 enum { FEW_VALUES = 512 };
 
 typedef struct Executable {
   PyObject base;
   FxPlan plan;
+  FX_VECTOR(const char *) warnings;
 } Executable;
 
-static bool compile(FxPlan *plan, MlirModule module, const FxPassOptions *options) {
+static MlirLogicalResult keepWarning(MlirDiagnostic diagnostic, void *data) {
+  Executable *self = data;
+  FxPrinter printer = {.arena = &self->plan.arena};
+  mlirDiagnosticPrint(diagnostic, fxPrinterAppend, &printer);
+  if (mlirDiagnosticGetSeverity(diagnostic) == MlirDiagnosticWarning && printer.text.items)
+    FX_PUSH(printer.arena, self->warnings, printer.text.items);
+  return mlirLogicalResultSuccess();
+}
+
+static bool compile(Executable *self, MlirModule module, const FxPassOptions *options) {
   FxError error;
   bool ok = fxTorchConnect(&error);
   if (ok) {
     PyThreadState *state = PyEval_SaveThread();
-    ok = fxPlanCompile(plan, module, options, &fxTorchHost, false, &error);
+    MlirContext context = mlirModuleGetContext(module);
+    auto handler = mlirContextAttachDiagnosticHandler(context, keepWarning, self, nullptr);
+    ok = fxPlanCompile(&self->plan, module, options, &fxTorchHost, false, &error);
+    mlirContextDetachDiagnosticHandler(context, handler);
     PyEval_RestoreThread(state);
   }
   if (!ok)
@@ -44,7 +59,7 @@ static PyObject *newExecutable(PyTypeObject *type, PyObject *arguments, PyObject
   if (fxPyModuleGet(module).ptr && fxPyReadTexts(&arena, host, &options.host) &&
       fxPyReadTexts(&arena, plugins, &options.plugins))
     self = PyType_GenericAlloc(type, 0);
-  if (self && !compile(&((Executable *)self)->plan, fxPyModuleGet(module), &options))
+  if (self && !compile((Executable *)self, fxPyModuleGet(module), &options))
     Py_CLEAR(self);
   fxArenaFree(&arena);
   return self;
@@ -151,6 +166,11 @@ static PyObject *getAttributes(PyObject *self, void *) {
   return fxPyTuple(plan->attributes.count, makeText, (const void *)plan->attributes.items);
 }
 
+static PyObject *getWarnings(PyObject *self, void *) {
+  const Executable *executable = (Executable *)self;
+  return fxPyTuple(executable->warnings.count, makeText, (const void *)executable->warnings.items);
+}
+
 PyType_Spec fxPyExecutableSpec = {
     .name = "fxmlir._native.Executable",
     .basicsize = sizeof(Executable),
@@ -167,6 +187,7 @@ PyType_Spec fxPyExecutableSpec = {
             {Py_tp_getset,
              (PyGetSetDef[]){
                  {"graphs", .get = getGraphs},
+                 {"warnings", .get = getWarnings},
                  {"attributes", .get = getAttributes},
                  {},
              }},

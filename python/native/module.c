@@ -218,6 +218,7 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier): Pytho
   moduleType = addType(module, &moduleSpec);
   fxPyDeviceType = moduleType ? addType(module, &fxPyDeviceSpec) : nullptr;
   if (!fxPyDeviceType || !addType(module, &fxPyExecutableSpec) || !addExceptions(module) ||
+      PyModule_AddStringMacro(module, MLIR_PREFIX) < 0 ||
       PyModule_AddFunctions(module, fxPyReaderFunctions) < 0)
     Py_CLEAR(module);
   return module;

@@ -1,0 +1,5 @@
+import sys
+
+from fxmlir.cli import main
+
+sys.exit(main())
