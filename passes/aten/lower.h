@@ -1,8 +1,10 @@
 // Lowers one ATen call to `device` compute ops.
 #pragma once
 
-#include "mlir-c/IR.h"
+
 #include "support/size.h"
+
+#include <mlir-c/IR.h>
 
 // Starts with `sizes` and, for a target that does not take everything, `accepts` and `data`.
 typedef struct FxLowering {
