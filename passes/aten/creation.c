@@ -1,0 +1,56 @@
+// Ops that make a tensor of the traced type, or copy one into it.
+#include "passes/aten/rule.h"
+
+// The variant is the value. Tensors that PyTorch leaves uninitialised hold zeros.
+static FxExpr lowerFilled(FxAtenCall *call) {
+  return fxExpand(fxConvert(call->builder, fxIntegerOperand(call->variant), call->dtype),
+                  call->shape);
+}
+
+// The variant is the place of the parameter that gives the elements.
+static FxExpr lowerCopy(FxAtenCall *call) {
+  FxExpr source = fxPromotedArg(call, fxArgName(call, call->variant));
+  int spare = fxRank(source) - call->shape.rank;
+  return fxExpand(spare > 0 ? fxRegroup(source, 0, spare, (FxShape){}) : source, call->shape);
+}
+
+static FxExpr lowerArange(FxAtenCall *call) {
+  FxOperand start = fxHasArg(call, "start") ? fxOperandArg(call, "start") : fxIntegerOperand(0);
+  FxOperand step = fxHasArg(call, "step") ? fxOperandArg(call, "step") : fxIntegerOperand(1);
+  FxExpr positions = fxIota(call->builder, call->shape, 0);
+  // PyTorch steps in f64, or for integers in i64 with truncated arguments.
+  if (fxDtypeIsFloat(call->dtype) && (start.isReal || step.isReal))
+    positions = fxCast(positions, FX_F64);
+  FxExpr scaled = fxMul(positions, step);
+  return fxOperandIs(start, 0) ? scaled : fxAdd(scaled, start);
+}
+
+static FxExpr lowerEye(FxAtenCall *call) {
+  return fxEq(fxIota(call->builder, call->shape, 0), fxIota(call->builder, call->shape, 1));
+}
+
+const FxRule fxCreationRules[] = {
+    {"zeros empty.memory_format", "size", lowerFilled, 0},
+    {"ones", "size", lowerFilled, 1},
+    {"zeros_like empty_like zero", "self", lowerFilled, 0},
+    {"ones_like", "self", lowerFilled, 1},
+    {"new_zeros new_empty", "self, size", lowerFilled, 0},
+    {"new_ones", "self, size", lowerFilled, 1},
+    {"empty_strided", "size, stride", lowerFilled, 0},
+    {"empty_permuted", "size, physical_layout", lowerFilled, 0},
+    {"new_empty_strided", "self, size, stride", lowerFilled, 0},
+    {"scalar_tensor", "s", lowerCopy, 0},
+    {"full", "size, fill_value", lowerCopy, 1},
+    {"full_like", "self, fill_value", lowerCopy, 1},
+    {"new_full", "self, size, fill_value", lowerCopy, 2},
+    {"fill.Scalar fill.Tensor", "self, value", lowerCopy, 1},
+    {"_to_copy clone alias alias_copy detach detach_copy lift_fresh lift_fresh_copy", "self",
+     lowerCopy, 0},
+    {"copy copy_", "self, src, non_blocking=false", lowerCopy, 1},
+    {"arange", "end", lowerArange},
+    {"arange.start", "start, end", lowerArange},
+    {"arange.start_step", "start, end, step=1", lowerArange},
+    {"eye", "n", lowerEye},
+    {"eye.m", "n, m", lowerEye},
+    {},
+};

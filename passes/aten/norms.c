@@ -1,0 +1,132 @@
+// Normalisations. One whose statistics have no users becomes a named op.
+#include "passes/aten/rule.h"
+
+#include "dialect/expansions.h"
+
+#include <float.h>
+
+// A named norm of `x`. A missing parameter is filled with its entry of `defaults`.
+static FxExpr makeNorm(FxNode norm, FxShape parameterShape, const int *defaults) {
+  FxExpr *operands = norm.operands;
+  FxDtype dtype = operands[0]->dtype;
+  for (int i = 1; i < norm.operandCount; i++)
+    if (operands[i] && operands[i]->dtype != dtype)
+      dtype = fxDtypeWiden(dtype);
+  norm.builder = operands[0]->builder;
+  operands[0] = fxCast(operands[0], dtype);
+  for (int i = 1; i < norm.operandCount; i++) {
+    FxOperand given = operands[i] ? fxTensorOperand(operands[i]) : fxIntegerOperand(defaults[i - 1]);
+    operands[i] = fxExpand(fxConvert(norm.builder, given, dtype), parameterShape);
+  }
+  return fxMake(norm);
+}
+
+static FxAxes lastAxes(FxExpr x, int count) {
+  return fxAxisRange(fxWrapAxis(x->builder, -count, fxRank(x)), fxRank(x));
+}
+
+static FxShape lastExtents(FxExpr x, int count) {
+  return fxShapePick(&x->builder->arena, (FxShape){}, x->shape, lastAxes(x, count));
+}
+
+FxExpr fxLayerNorm(FxExpr x, int rank, FxExpr weight, FxExpr bias, double epsilon) {
+  return makeNorm((FxNode){FX_OP_LAYER_NORM, FX_OPERANDS(x, weight, bias), .epsilon = epsilon},
+                  lastExtents(x, rank), (int[]){1, 0});
+}
+
+// Normalises over `axes`. The mean and the inverse deviation are the second and third results.
+static FxExpr normalise(FxAtenCall *call, FxMoments moments, FxAxes axes) {
+  call->results[1] = moments.mean;
+  call->results[2] = fxRsqrt(fxAdd(moments.variance, fxRealArg(call, "eps")));
+  return fxMul(moments.centred, fxSpread(call->results[2], moments.centred, axes));
+}
+
+static FxExpr applyAffine(const FxAtenCall *call, FxExpr x, FxAxes axes) {
+  return fxAffine(x, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias"), axes);
+}
+
+static FxExpr lowerLayerNorm(FxAtenCall *call) {
+  FxExpr x = fxTensorArg(call, "input");
+  int rank = fxSizesArg(call, "normalized_shape").rank;
+  if (!fxResultIsUsed(call, 1) && !fxResultIsUsed(call, 2))
+    return fxLayerNorm(x, rank, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias"),
+                       fxRealArg(call, "eps"));
+  FxAxes axes = lastAxes(x, rank);
+  FxExpr normalised = normalise(call, fxMoments(fxWiden(x), axes), axes);
+  if (fxSizeIs(fxElementCount(x, axes), 0))
+    call->results[1] = fxLike(call->results[1], 0);
+  return applyAffine(call, normalised, axes);
+}
+
+static FxExpr lowerRmsNorm(FxAtenCall *call) {
+  FxExpr x = fxTensorArg(call, "input");
+  double epsilon = x->dtype == FX_F64 ? DBL_EPSILON : FLT_EPSILON;
+  FxNode norm = {FX_OP_RMS_NORM, FX_OPERANDS(x, fxOptionalArg(call, "weight")),
+                 .epsilon = fxHasArg(call, "eps") ? fxRealArg(call, "eps") : epsilon};
+  return makeNorm(norm, lastExtents(x, fxSizesArg(call, "normalized_shape").rank), (int[]){1});
+}
+
+static FxExpr lowerGroupNorm(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "input");
+  FxSize groups = fxSizeArg(call, "group");
+  FxExpr grouped = fxRegroup(x, 1, 1, FX_SHAPE(groups, fxSizeFloorDiv(fxExtent(x, 1), groups)));
+  FxAxes axes = fxAxisRange(2, fxRank(grouped));
+  return applyAffine(call, fxReshape(normalise(call, fxMoments(grouped, axes), axes), x->shape),
+                     fxAxis(1));
+}
+
+static FxExpr normaliseByRunning(FxAtenCall *call, FxExpr x) {
+  FxExpr mean = fxTensorArg(call, "running_mean"), variance = fxTensorArg(call, "running_var");
+  // Nothing is saved for the backward pass, and the statistics stay as they are.
+  for (int i = 1; i <= 2; i++)
+    if (fxResultIsUsed(call, i))
+      call->results[i] = fxExpand(fxConvert(call->builder, fxIntegerOperand(0), x->dtype),
+                                  fxResultShape(call, i));
+  call->results[3] = mean;
+  call->results[4] = variance;
+  FxNode norm = {FX_OP_BATCH_NORM,
+                 FX_OPERANDS(x, mean, variance, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias")),
+                 .epsilon = fxRealArg(call, "eps")};
+  return makeNorm(norm, FX_SHAPE(fxExtent(x, 1)), (int[]){0, 1, 1, 0});
+}
+
+static FxExpr updateRunning(const FxAtenCall *call, const char *name, FxExpr observed) {
+  double momentum = fxRealArg(call, "momentum");
+  FxExpr running = fxCast(fxTensorArg(call, name), observed->dtype);
+  return fxAdd(fxMul(observed, momentum), fxMul(running, 1 - momentum));
+}
+
+// The variant is set for the op that returns the new running statistics.
+static FxExpr lowerBatchNorm(FxAtenCall *call) {
+  FxExpr x = fxTensorArg(call, "input");
+  if (!fxFlagArg(call, "training"))
+    return normaliseByRunning(call, x);
+  if (!call->variant && fxHasArg(call, "running_mean"))
+    fxRefuse(call->builder, "it updates its running statistics in place");
+  FxAxes axes = fxAllAxes(x) & ~fxAxis(1);
+  FxMoments moments = fxMoments(fxWiden(x), axes);
+  if (call->variant) {
+    FxSize count = fxElementCount(x, axes);
+    FxExpr unbiased = fxDiv(fxMul(moments.variance, count), fxSizeSub(count, fxNumber(1)));
+    call->results[3] = updateRunning(call, "running_mean", moments.mean);
+    call->results[4] = updateRunning(call, "running_var", unbiased);
+  }
+  return applyAffine(call, normalise(call, moments, axes), fxAxis(1));
+}
+
+static const char batchNormParameters[] =
+    "input, weight, bias, running_mean, running_var, training, momentum, eps";
+
+const FxRule fxNormRules[] = {
+    {"native_layer_norm", "input, normalized_shape, weight, bias, eps", lowerLayerNorm},
+    {"rms_norm", "input, normalized_shape, weight=none, eps=none", lowerRmsNorm},
+    {"native_group_norm", "input, weight, bias, N, C, HxW, group, eps", lowerGroupNorm},
+    {"native_batch_norm _native_batch_norm_legit", batchNormParameters, lowerBatchNorm,
+     .limits = "No update of running statistics in place."},
+    {"_native_batch_norm_legit_functional", batchNormParameters, lowerBatchNorm, true},
+    {"_native_batch_norm_legit.no_stats", "input, weight, bias, training, momentum, eps",
+     lowerBatchNorm},
+    {"_native_batch_norm_legit_no_training",
+     "input, weight, bias, running_mean, running_var, momentum, eps", lowerBatchNorm},
+    {},
+};

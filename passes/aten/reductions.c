@@ -1,0 +1,140 @@
+// Reductions and scans.
+#include "passes/aten/rule.h"
+
+#include "dialect/expansions.h"
+
+#include <math.h>
+
+// No axes means all of them.
+static FxAxes reducedAxes(const FxAtenCall *call, FxExpr x) {
+  FxAxes axes = fxAxesArg(call, "dim", x);
+  return axes ? axes : fxAllAxes(x);
+}
+
+static FxExpr lowerReduce(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self");
+  return fxReduce(call->variant, x, reducedAxes(call, x));
+}
+
+static FxExpr lowerMean(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self");
+  return fxMean(x, reducedAxes(call, x));
+}
+
+// any and all, for which an empty list does mean no axes.
+static FxExpr lowerTruth(FxAtenCall *call) {
+  FxExpr x = fxCast(fxTensorArg(call, "self"), FX_BOOL);
+  return fxReduce(call->variant, x, fxHasArg(call, "dim") ? fxAxesArg(call, "dim", x) : fxAllAxes(x));
+}
+
+// Where `x` is `extreme`, which is NaN if any element is.
+static FxExpr reaches(FxExpr x, FxExpr extreme) {
+  FxExpr isEqual = fxEq(x, extreme);
+  return fxDtypeIsFloat(x->dtype) ? fxOr(isEqual, fxIsNan(x)) : isEqual;
+}
+
+// max.dim and min.dim: the extreme, and where it first occurs.
+static FxExpr lowerExtreme(FxAtenCall *call) {
+  FxExpr x = fxHasArg(call, "dim") ? fxVectorArg(call, "self") : fxFlatten(fxTensorArg(call, "self"));
+  int axis = fxHasArg(call, "dim") ? fxAxisArg(call, "dim", x) : 0;
+  FxExpr extreme = fxReduce(call->variant, x, fxAxis(axis));
+  FxExpr candidates = fxWhere(reaches(x, fxSpread(extreme, x, fxAxis(axis))),
+                              fxIota(call->builder, x->shape, axis), fxExtent(x, axis));
+  call->results[1] = fxReduce(FX_OP_MIN, candidates, fxAxis(axis));
+  return extreme;
+}
+
+static FxExpr lowerArgExtreme(FxAtenCall *call) {
+  lowerExtreme(call);
+  return call->results[1];
+}
+
+// The variant is set for the standard deviation. The second result is the mean.
+static FxExpr lowerVariance(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self");
+  FxAxes axes = reducedAxes(call, x);
+  double correction = fxHasArg(call, "correction") ? fxRealArg(call, "correction") : 1;
+  if (fxHasArg(call, "unbiased"))
+    correction = fxFlagArg(call, "unbiased");
+  FxMoments moments = fxMoments(x, axes);
+  FxSize count = fxElementCount(x, axes);
+  FxOperand freedom = fxRealOperand(fmax((double)count.constant - correction, 0));
+  if (!fxSizeIsNumber(count))
+    freedom.tensor = fxMax(fxSub(fxConvert(call->builder, fxSizeOperand(count), x->dtype), correction), 0);
+  FxExpr variance = fxDiv(fxSum(fxSquare(moments.centred), axes), freedom);
+  call->results[1] = moments.mean;
+  return call->variant ? fxSqrt(variance) : variance;
+}
+
+static FxExpr lowerLogSumExp(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self");
+  FxExponentials e = fxExponentials(x, reducedAxes(call, x));
+  return fxAdd(fxLog(e.total), e.peak);
+}
+
+static FxExpr lowerVectorNorm(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self");
+  FxAxes axes = reducedAxes(call, x);
+  double order = fxRealArg(call, "ord");
+  if (order == 0)
+    return fxSum(fxCast(fxNe(x, 0), x->dtype), axes);
+  if (order == 1 || fxSizeIs(fxElementCount(x, axes), 1))
+    return fxSum(fxAbs(x), axes);
+  if (order == 2)
+    return fxSqrt(fxSum(fxSquare(x), axes));
+  if (isinf(order))
+    return fxReduce(order > 0 ? FX_OP_MAX : FX_OP_MIN, fxAbs(x), axes);
+  return fxPow(fxSum(fxPow(fxAbs(x), order), axes), 1 / order);
+}
+
+static FxExpr lowerScan(FxAtenCall *call) {
+  FxExpr x = fxCast(fxVectorArg(call, "self"), call->dtype);
+  // PyTorch accumulates f32 in f64 here.
+  x = x->dtype == FX_F32 ? fxCast(x, FX_F64) : fxWiden(x);
+  return fxScan(call->variant, x, fxAxisArg(call, "dim", x));
+}
+
+// cummax and cummin: the extreme so far, and where it last occurred.
+static FxExpr lowerRunningExtreme(FxAtenCall *call) {
+  FxExpr x = fxVectorArg(call, "self");
+  int axis = fxAxisArg(call, "dim", x);
+  FxExpr extreme = fxScan(call->variant, x, axis);
+  FxExpr candidates = fxWhere(reaches(x, extreme), fxIota(call->builder, x->shape, axis), 0);
+  call->results[1] = fxScan(FX_OP_MAX, candidates, axis);
+  return extreme;
+}
+
+static const char varianceParameters[] = "self, dim=none, correction=none, keepdim=false";
+
+const FxRule fxReductionRules[] = {
+    {"sum", "self", lowerReduce, FX_OP_ADD},
+    {"sum.dim_IntList", "self, dim, keepdim=false", lowerReduce, FX_OP_ADD},
+    {"prod", "self", lowerReduce, FX_OP_MUL},
+    {"prod.dim_int", "self, dim, keepdim=false", lowerReduce, FX_OP_MUL},
+    {"max", "self", lowerReduce, FX_OP_MAX},
+    {"min", "self", lowerReduce, FX_OP_MIN},
+    {"amax", "self, dim=[], keepdim=false", lowerReduce, FX_OP_MAX},
+    {"amin", "self, dim=[], keepdim=false", lowerReduce, FX_OP_MIN},
+    {"mean", "self", lowerMean},
+    {"mean.dim", "self, dim, keepdim=false", lowerMean},
+    {"any", "self", lowerTruth, FX_OP_OR},
+    {"any.dim", "self, dim, keepdim=false", lowerTruth, FX_OP_OR},
+    {"any.dims", "self, dim=none, keepdim=false", lowerTruth, FX_OP_OR},
+    {"all", "self", lowerTruth, FX_OP_AND},
+    {"all.dim", "self, dim, keepdim=false", lowerTruth, FX_OP_AND},
+    {"all.dims", "self, dim=none, keepdim=false", lowerTruth, FX_OP_AND},
+    {"max.dim", "self, dim, keepdim=false", lowerExtreme, FX_OP_MAX},
+    {"min.dim", "self, dim, keepdim=false", lowerExtreme, FX_OP_MIN},
+    {"argmax", "self, dim=none, keepdim=false", lowerArgExtreme, FX_OP_MAX},
+    {"argmin", "self, dim=none, keepdim=false", lowerArgExtreme, FX_OP_MIN},
+    {"var.correction var_mean.correction", varianceParameters, lowerVariance},
+    {"std.correction std_mean.correction", varianceParameters, lowerVariance, true},
+    {"var.dim", "self, dim, unbiased=true, keepdim=false", lowerVariance},
+    {"logsumexp", "self, dim, keepdim=false", lowerLogSumExp},
+    {"linalg_vector_norm", "self, ord=2, dim=none, keepdim=false", lowerVectorNorm},
+    {"cumsum", "self, dim", lowerScan, FX_OP_ADD},
+    {"cumprod", "self, dim", lowerScan, FX_OP_MUL},
+    {"cummax", "self, dim", lowerRunningExtreme, FX_OP_MAX},
+    {"cummin", "self, dim", lowerRunningExtreme, FX_OP_MIN},
+    {},
+};
