@@ -1,17 +1,9 @@
 // The primitives of the `device` dialect. Their types are checked in compute_types.c, and their
 // meaning is what `convert-device-to-linalg` makes of them.
 
-include "mlir/Interfaces/SideEffectInterfaces.td"
-
 class Device_ComputeOp<string mnemonic, list<Trait> traits = []>
-    : Op<Device_Dialect, mnemonic, traits # [Pure]> {
+    : VerifiedInC<Device_Dialect, mnemonic, "fxVerifyComputeOp", traits # [Pure]> {
   let results = (outs AnyRankedTensor:$result);
-  let hasVerifier = 1;
-  let extraClassDefinition = [{
-    ::llvm::LogicalResult $cppClass::verify() {
-      return ::mlir::success(fxVerifyComputeOp(wrap(getOperation())));
-    }
-  }];
   string types = " attr-dict `:` functional-type(operands, results)";
 }
 

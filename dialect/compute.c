@@ -3,8 +3,8 @@
 
 #include "dialect/ir.h"
 #include "dialect/types.h"
+#include "dialect/verify.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef enum Kind { INTEGER, FLAG, REAL, AXES, INTS, EXTENTS, COMBINE, PREDICATE, CONSTANT } Kind;

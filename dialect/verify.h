@@ -17,6 +17,7 @@ bool fxVerifyLaunch(MlirOperation op);
 bool fxVerifyHostCall(MlirOperation op);
 bool fxVerifyToDevice(MlirOperation op);
 bool fxVerifyToHost(MlirOperation op);
+bool fxVerifyComputeOp(MlirOperation op);
 // The `fx.` attributes of an op, and of a graph's arguments.
 bool fxVerifyAttributes(MlirOperation op);
 bool fxVerifyArgumentAttributes(MlirOperation graph);
