@@ -80,7 +80,8 @@ static double constantValue(FxExpr x) {
 bool fxOperandIs(FxOperand x, double value) {
   if (x.tensor)
     return x.tensor->opcode == FX_OP_CONSTANT && constantValue(x.tensor) == value;
-  return x.isReal ? x.real == value : fxSizeIsNumber(x.integer) && (double)x.integer.constant == value;
+  return x.isReal ? x.real == value
+                  : fxSizeIsNumber(x.integer) && (double)x.integer.constant == value;
 }
 
 static int64_t wrapInteger(int64_t value, FxDtype dtype) {
@@ -191,7 +192,8 @@ static bool isNeutral(FxOpcode opcode, FxExpr y) {
   if (!isSmallConstant(y))
     return false;
   if (constantValue(y) == 1)
-    return opcode == FX_OP_MUL || opcode == FX_OP_DIV || (opcode == FX_OP_AND && y->dtype == FX_BOOL);
+    return opcode == FX_OP_MUL || opcode == FX_OP_DIV ||
+           (opcode == FX_OP_AND && y->dtype == FX_BOOL);
   // Adding a float zero turns -0 into 0.
   return opcode == FX_OP_SUB || opcode == FX_OP_OR ||
          (opcode == FX_OP_ADD && !fxDtypeIsFloat(y->dtype));
@@ -200,8 +202,8 @@ static bool isNeutral(FxOpcode opcode, FxExpr y) {
 FxExpr fxBinary(FxOpcode opcode, FxOperand x, FxOperand y) {
   FxExpr pair[2];
   unify(x, y, (FxShape){}, pair);
-  FxExpr result = fxMake((FxNode){fxOpcodeFor(opcode, pair[0]->dtype), FX_OPERANDS(pair[0], pair[1]),
-                                  .builder = pair[0]->builder});
+  FxExpr result = fxMake((FxNode){fxOpcodeFor(opcode, pair[0]->dtype),
+                                  FX_OPERANDS(pair[0], pair[1]), .builder = pair[0]->builder});
   if (isNeutral(result->opcode, pair[1]))
     return pair[0];
   bool commutes = opcode != FX_OP_SUB && opcode != FX_OP_DIV;

@@ -1,11 +1,11 @@
 // Builds `device` compute ops from formulas such as `fxDiv(1, fxAdd(1, fxExp(fxNeg(x))))`.
 //
-// A formula makes nodes, not IR. `fxEmit` then creates just the ops that a wanted value needs, in an
-// order that does not depend on how C evaluates arguments. Work that changes nothing, such as a
+// A formula makes nodes, not IR. `fxEmit` then creates just the ops that a wanted value needs, in
+// an order that does not depend on how C evaluates arguments. Work that changes nothing, such as a
 // cast to the same dtype or a product with 1, makes no node.
 //
-// Whatever does not fit, a missing axis for one, refuses: `fxBuild` then returns the reason at once.
-// So formulas check nothing themselves, and must own nothing outside the builder's arena.
+// Whatever does not fit, a missing axis for one, refuses: `fxBuild` then returns the reason at
+// once. So formulas check nothing themselves, and must own nothing outside the builder's arena.
 #pragma once
 
 #include "dialect/compute.h"
@@ -46,7 +46,7 @@ MlirValue fxEmit(FxExpr x);
 #define FX_SHAPE(...) ((FxShape){FX_COUNT(((FxSize[]){__VA_ARGS__})), (FxSize[]){__VA_ARGS__}})
 #define FX_INTS(...) ((FxInts){FX_COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__}})
 #define FX_OPERANDS(...)                                                                           \
-  .operandCount = FX_COUNT(((FxExpr[]){__VA_ARGS__})), .operands = (FxExpr[]){__VA_ARGS__}
+  .operandCount = FX_COUNT(((FxExpr[]){__VA_ARGS__})), .operands = (FxExpr[]) { __VA_ARGS__ }
 
 //===------------------------------------------------------------------------------------------===//
 // Shapes. A negative axis counts from the end, here and below.
@@ -86,7 +86,7 @@ static inline FxOperand fxIntegerOperand(int64_t x) { return fxSizeOperand(fxNum
 static inline FxOperand fxSameOperand(FxOperand x) { return x; }
 #define FX_OPERAND(x)                                                                              \
   _Generic(x,                                                                                      \
-      FxExpr: fxTensorOperand,                                                                   \
+      FxExpr: fxTensorOperand,                                                                     \
       FxOperand: fxSameOperand,                                                                    \
       FxSize: fxSizeOperand,                                                                       \
       double: fxRealOperand,                                                                       \

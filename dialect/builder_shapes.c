@@ -88,7 +88,8 @@ FxExpr fxAssumeShape(FxExpr x, FxShape shape) {
 FxExpr fxRegroup(FxExpr x, int first, int count, FxShape sizes) {
   if (first < 0 || count < 0 || first + count > fxRank(x) || sizes.rank > FX_RANK_LIMIT)
     fxRefuse(x->builder, "a tensor of rank %d lacks the axes that it needs", fxRank(x));
-  FxShape head = fxShapePick(&x->builder->arena, (FxShape){first, x->shape.sizes}, sizes, ~(FxAxes)0);
+  FxShape head =
+      fxShapePick(&x->builder->arena, (FxShape){first, x->shape.sizes}, sizes, ~(FxAxes)0);
   return fxReshape(x, pickAxes(x, head, ~fxAxisRange(0, first + count)));
 }
 
@@ -179,7 +180,8 @@ FxExpr fxSlice(FxExpr x, int axis, FxSize start, FxSize count, int64_t step) {
   slice.extents.sizes[axis] = fxSizeIs(count, 0) ? count : start;
   slice.steps.items[axis] = step;
   FxExpr result = makeView(slice);
-  if (x->opcode == FX_OP_SLICE && x->steps.items[axis] == 1 && fxSizeIs(x->extents.sizes[axis], 0)) {
+  if (x->opcode == FX_OP_SLICE && x->steps.items[axis] == 1 &&
+      fxSizeIs(x->extents.sizes[axis], 0)) {
     for (int other = 0; other < fxRank(x); other++)
       if (other != axis) {
         result->extents.sizes[other] = x->extents.sizes[other];
@@ -233,9 +235,12 @@ FxExpr fxPad(FxExpr x, FxOperand value, int axis, FxSize low, int64_t dilation, 
   if (fxSizeEqual(count, extent))
     return x;
 
-  FxNode pad = {FX_OP_PAD, .shape = fxResized(x, axis, extent), FX_OPERANDS(x, filler),
+  FxNode pad = {FX_OP_PAD,
+                .shape = fxResized(x, axis, extent),
+                FX_OPERANDS(x, filler),
                 .dilations = fxRepeatInt(builder, fxRank(x), 1),
-                .extents = fxRepeatSize(builder, fxRank(x), fxNumber(0)), .builder = builder};
+                .extents = fxRepeatSize(builder, fxRank(x), fxNumber(0)),
+                .builder = builder};
   // Padding further axes with the same tensor is still one op.
   if (x->opcode == FX_OP_PAD && x->operands[1] == filler &&
       fxSizeEqual(count, fxExtent(x->operands[0], axis))) {

@@ -1,5 +1,5 @@
-// The `device` compute ops as plain C values. The verifier, the builder and the conversion to linalg
-// all work on an FxNode, so an op's attributes and type rule are each written once.
+// The `device` compute ops as plain C values. The verifier, the builder and the conversion to
+// linalg all work on an FxNode, so an op's attributes and type rule are each written once.
 #pragma once
 
 #include "fxmlir/target.h"

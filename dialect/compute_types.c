@@ -34,7 +34,9 @@ static bool sameType(const FxNode *a, const FxNode *b) {
 }
 
 static bool isBelow(FxSize a, FxSize b) { return fxSizeAtMost(fxSizeAdd(a, fxNumber(1)), b); }
-static bool hasAxis(const FxNode *node, int64_t axis) { return axis >= 0 && axis < node->shape.rank; }
+static bool hasAxis(const FxNode *node, int64_t axis) {
+  return axis >= 0 && axis < node->shape.rank;
+}
 static bool hasAxes(const FxNode *node, FxAxes axes) { return axes >> node->shape.rank == 0; }
 
 static bool listIs(FxInts list, int count, int64_t least) {
@@ -320,7 +322,9 @@ static const char *inferConv(FxArena *arena, FxNode *node) {
 static const char *inferNorm(FxArena *arena, FxNode *node) {
   keepType(node);
   int rank = node->shape.rank, first = rank - node->operands[1]->shape.rank;
-  FxAxes axes = node->opcode == FX_OP_BATCH_NORM ? fxAxis(1) : first < 0 ? 0 : fxAxisRange(first, rank);
+  FxAxes axes = node->opcode == FX_OP_BATCH_NORM ? fxAxis(1)
+                : first < 0                      ? 0
+                                                 : fxAxisRange(first, rank);
   FxNode parameter = {.dtype = node->dtype,
                       .shape = fxShapePick(arena, (FxShape){}, node->shape, axes)};
   for (int i = 1; i < node->operandCount; i++)
@@ -349,18 +353,30 @@ static const char *inferAttention(FxArena *arena, FxNode *node) {
 
 // Elementwise ops are left out.
 static TypeRule *const typeRules[FX_OP_COUNT] = {
-    [FX_OP_SELECT] = inferSelect,       [FX_OP_CAST] = inferCast,
-    [FX_OP_CONSTANT] = inferConstant,   [FX_OP_SIZE] = inferSize,
-    [FX_OP_IOTA] = inferIota,           [FX_OP_RESHAPE] = inferReshape,
-    [FX_OP_TRANSPOSE] = inferTranspose, [FX_OP_BROADCAST] = inferBroadcast,
-    [FX_OP_SLICE] = inferSlice,         [FX_OP_CONCAT] = inferConcat,
-    [FX_OP_PAD] = inferPad,             [FX_OP_GATHER] = inferGather,
-    [FX_OP_SCATTER] = inferScatter,     [FX_OP_REDUCE] = inferReduce,
-    [FX_OP_SCAN] = inferAlongAxis,      [FX_OP_WINDOW_REDUCE] = inferWindowReduce,
-    [FX_OP_ARGSORT] = inferAlongAxis,   [FX_OP_MATMUL] = inferMatmul,
-    [FX_OP_CONV] = inferConv,           [FX_OP_SOFTMAX] = inferAlongAxis,
-    [FX_OP_LAYER_NORM] = inferNorm,     [FX_OP_RMS_NORM] = inferNorm,
-    [FX_OP_BATCH_NORM] = inferNorm,     [FX_OP_ATTENTION] = inferAttention,
+    [FX_OP_SELECT] = inferSelect,
+    [FX_OP_CAST] = inferCast,
+    [FX_OP_CONSTANT] = inferConstant,
+    [FX_OP_SIZE] = inferSize,
+    [FX_OP_IOTA] = inferIota,
+    [FX_OP_RESHAPE] = inferReshape,
+    [FX_OP_TRANSPOSE] = inferTranspose,
+    [FX_OP_BROADCAST] = inferBroadcast,
+    [FX_OP_SLICE] = inferSlice,
+    [FX_OP_CONCAT] = inferConcat,
+    [FX_OP_PAD] = inferPad,
+    [FX_OP_GATHER] = inferGather,
+    [FX_OP_SCATTER] = inferScatter,
+    [FX_OP_REDUCE] = inferReduce,
+    [FX_OP_SCAN] = inferAlongAxis,
+    [FX_OP_WINDOW_REDUCE] = inferWindowReduce,
+    [FX_OP_ARGSORT] = inferAlongAxis,
+    [FX_OP_MATMUL] = inferMatmul,
+    [FX_OP_CONV] = inferConv,
+    [FX_OP_SOFTMAX] = inferAlongAxis,
+    [FX_OP_LAYER_NORM] = inferNorm,
+    [FX_OP_RMS_NORM] = inferNorm,
+    [FX_OP_BATCH_NORM] = inferNorm,
+    [FX_OP_ATTENTION] = inferAttention,
 };
 
 const char *fxNodeInferType(FxArena *arena, FxNode *node) {

@@ -34,8 +34,14 @@ static bool isHarmless(const FxArgument *argument) {
 static FxArgument readDefault(const FxAtenCall *call, const char *text) {
   if (strcmp(text, "none") == 0)
     return (FxArgument){FX_ARGUMENT_NONE};
-  MlirContext context = mlirOperationGetContext(call->op);
-  return fxReadArgument(&call->builder->arena, mlirAttributeParseGet(context, fxString(text)));
+  if (strcmp(text, "[]") == 0)
+    return (FxArgument){FX_ARGUMENT_LIST};
+  MlirAttribute value = mlirAttributeParseGet(mlirOperationGetContext(call->op), fxString(text));
+  if (mlirAttributeIsAFloat(value))
+    return (FxArgument){FX_ARGUMENT_REAL, .real = mlirFloatAttrGetValueDouble(value)};
+  if (mlirAttributeIsAString(value))
+    return (FxArgument){FX_ARGUMENT_TEXT, .text = fxTextOf(value)};
+  return (FxArgument){FX_ARGUMENT_INTEGER, .integer = fxIntegerOf(value, 0)};
 }
 
 static const FxArgument *findArgument(FxArgument arguments, size_t position, const char *name) {

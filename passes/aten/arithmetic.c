@@ -23,7 +23,8 @@ static FxExpr roundedArg(const FxAtenCall *call, const char *name) {
 
 static FxExpr lowerAdd(FxAtenCall *call) {
   FxExpr scaled = fxMul(roundedArg(call, "other"), fxOperandArg(call, "alpha"));
-  return fxBinary(call->variant, fxTensorOperand(roundedArg(call, "self")), fxTensorOperand(scaled));
+  return fxBinary(call->variant, fxTensorOperand(roundedArg(call, "self")),
+                  fxTensorOperand(scaled));
 }
 
 static FxExpr lowerRsub(FxAtenCall *call) {
@@ -69,7 +70,8 @@ static FxExpr lowerDivMode(FxAtenCall *call) {
   if (!fxHasArg(call, "rounding_mode") || !fxDtypeIsFloat(call->dtype))
     return quotient;
   // PyTorch rounds a quotient of halves before it truncates, unless the divisor is one number.
-  return fxUnary(FX_OP_TRUNC, divisor && fxRank(divisor) ? fxCast(quotient, call->dtype) : quotient);
+  return fxUnary(FX_OP_TRUNC,
+                 divisor && fxRank(divisor) ? fxCast(quotient, call->dtype) : quotient);
 }
 
 static FxExpr integerPower(FxExpr base, int64_t exponent) {
@@ -209,12 +211,17 @@ const FxRule fxArithmeticRules[] = {
     {"atan2", "self, other", lowerBinary, FX_OP_ATAN2},
     {"copysign.Tensor copysign.Scalar", "self, other", lowerBinary, FX_OP_COPYSIGN},
     {"hypot", "self, other", lowerHypot},
-    {"bitwise_and.Tensor bitwise_and.Scalar bitwise_and.Scalar_Tensor", "self, other", lowerBinary, FX_OP_AND},
-    {"bitwise_or.Tensor bitwise_or.Scalar bitwise_or.Scalar_Tensor", "self, other", lowerBinary, FX_OP_OR},
-    {"bitwise_xor.Tensor bitwise_xor.Scalar bitwise_xor.Scalar_Tensor", "self, other", lowerBinary, FX_OP_XOR},
-    {"bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar",
+    {"bitwise_and.Tensor bitwise_and.Scalar bitwise_and.Scalar_Tensor", "self, other", lowerBinary,
+     FX_OP_AND},
+    {"bitwise_or.Tensor bitwise_or.Scalar bitwise_or.Scalar_Tensor", "self, other", lowerBinary,
+     FX_OP_OR},
+    {"bitwise_xor.Tensor bitwise_xor.Scalar bitwise_xor.Scalar_Tensor", "self, other", lowerBinary,
+     FX_OP_XOR},
+    {"bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor "
+     "__lshift__.Scalar",
      "self, other", lowerBinary, FX_OP_SHL},
-    {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar",
+    {"bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor "
+     "__rshift__.Scalar",
      "self, other", lowerBinary, FX_OP_SHR},
     {"clamp clamp.Tensor", "self, min=none, max=none", lowerClamp},
     {"clamp_min clamp_min.Tensor", "self, min", lowerClamp},

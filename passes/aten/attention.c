@@ -6,7 +6,8 @@
 #include <math.h>
 
 // `mask` is added to the scores, and may be null.
-static FxExpr attend(FxExpr query, FxExpr key, FxExpr value, FxExpr mask, double scale, bool causal) {
+static FxExpr attend(FxExpr query, FxExpr key, FxExpr value, FxExpr mask, double scale,
+                     bool causal) {
   FxSize batch = fxExtent(query, 0);
   key = fxExpand(key, fxResized(key, 0, batch));
   value = fxExpand(value, fxResized(key, -1, fxExtent(value, -1)));
@@ -28,7 +29,9 @@ static FxExpr attendAsCalled(const FxAtenCall *call) {
   else if (fxSizeIsNumber(depth))
     scale = 1 / sqrt((double)depth.constant);
   else
-    query = fxCast(fxMul(fxWiden(query), fxRsqrt(fxConvert(call->builder, fxSizeOperand(depth), fxDtypeWiden(query->dtype)))), query->dtype);
+    query = fxCast(fxMul(fxWiden(query), fxRsqrt(fxConvert(call->builder, fxSizeOperand(depth),
+                                                           fxDtypeWiden(query->dtype)))),
+                   query->dtype);
   return attend(query, fxTensorArg(call, "key"), fxTensorArg(call, "value"),
                 fxOptionalArg(call, "attn_mask"), scale, fxFlagArg(call, "is_causal"));
 }
@@ -50,7 +53,8 @@ static FxExpr lowerAttention(FxAtenCall *call) {
 static FxExpr sumSharedHeads(FxExpr x, FxSize groups) {
   if (fxSizeEqual(fxExtent(x, 1), groups))
     return x;
-  return fxSum(fxRegroup(x, 1, 1, FX_SHAPE(groups, fxSizeFloorDiv(fxExtent(x, 1), groups))), fxAxis(2));
+  return fxSum(fxRegroup(x, 1, 1, FX_SHAPE(groups, fxSizeFloorDiv(fxExtent(x, 1), groups))),
+               fxAxis(2));
 }
 
 static FxExpr lowerAttentionBackward(FxAtenCall *call) {
@@ -63,12 +67,15 @@ static FxExpr lowerAttentionBackward(FxAtenCall *call) {
   FxExpr value = fxRepeatHeads(attention->operands[2], heads);
 
   FxExpr scores = fxAttentionScores(attention);
-  FxExpr weights = fxExp(fxSub(scores, fxSpread(fxTensorArg(call, "logsumexp"), scores, fxAxis(3))));
+  FxExpr weights =
+      fxExp(fxSub(scores, fxSpread(fxTensorArg(call, "logsumexp"), scores, fxAxis(3))));
   FxExpr overlap = fxSum(fxMul(fxWiden(gradient), fxWideArg(call, "out")), fxAxis(3));
-  FxExpr centred = fxSub(fxMatmul(gradient, fxSwapAxes(value, 2, 3)), fxSpread(overlap, scores, fxAxis(3)));
+  FxExpr centred =
+      fxSub(fxMatmul(gradient, fxSwapAxes(value, 2, 3)), fxSpread(overlap, scores, fxAxis(3)));
   FxExpr byScore = fxCast(fxMul(fxMul(weights, centred), attention->scale), query->dtype);
   call->results[1] = sumSharedHeads(fxMatmul(fxSwapAxes(byScore, 2, 3), query), groups);
-  call->results[2] = sumSharedHeads(fxMatmul(fxSwapAxes(fxCast(weights, query->dtype), 2, 3), gradient), groups);
+  call->results[2] =
+      sumSharedHeads(fxMatmul(fxSwapAxes(fxCast(weights, query->dtype), 2, 3), gradient), groups);
   return fxMatmul(byScore, key);
 }
 
@@ -97,34 +104,41 @@ static FxExpr blockedScores(const FxAtenCall *call) {
 }
 
 // Sets `weights` to the attention weights of each head.
-static FxExpr multiHead(const FxAtenCall *call, const FxExpr inputs[3], FxSize heads, FxExpr *weights) {
+static FxExpr multiHead(const FxAtenCall *call, const FxExpr inputs[3], FxSize heads,
+                        FxExpr *weights) {
   FxExpr query = projectHeads(call, inputs[0], 0, heads), blocked = blockedScores(call);
   FxSize depth = fxExtent(query, -1);
   if (!fxSizeIsNumber(depth))
     fxRefuse(call->builder, "its head size is not known when compiling");
   FxExpr zero = fxConvert(call->builder, fxIntegerOperand(0), query->dtype);
-  FxExpr mixed = attend(query, projectHeads(call, inputs[1], 1, heads), projectHeads(call, inputs[2], 2, heads),
+  FxExpr mixed = attend(query, projectHeads(call, inputs[1], 1, heads),
+                        projectHeads(call, inputs[2], 2, heads),
                         blocked ? fxWhere(blocked, -INFINITY, zero) : nullptr,
                         1 / sqrt((double)depth.constant), false);
   *weights = fxMake((FxNode){FX_OP_SOFTMAX, FX_OPERANDS(fxAttentionScores(mixed)), .axis = 3,
                              .builder = call->builder});
   if (blocked) { // Here a query that sees no key gives NaN.
-    FxExpr isBlind = fxReduce(FX_OP_AND, blocked, fxAxis(fxWrapAxis(call->builder, -1, fxRank(blocked))));
+    FxExpr isBlind =
+        fxReduce(FX_OP_AND, blocked, fxAxis(fxWrapAxis(call->builder, -1, fxRank(blocked))));
     mixed = fxWhere(fxUnsqueeze(isBlind, -1), NAN, mixed);
   }
-  return linearLayer(call, fxReshape(fxSwapAxes(mixed, 1, 2), inputs[0]->shape), "proj_weight", "proj_bias");
+  return linearLayer(call, fxReshape(fxSwapAxes(mixed, 1, 2), inputs[0]->shape), "proj_weight",
+                     "proj_bias");
 }
 
 static FxExpr lowerMultiHeadAttention(FxAtenCall *call) {
-  FxExpr inputs[] = {fxTensorArg(call, "query"), fxTensorArg(call, "key"), fxTensorArg(call, "value")};
+  FxExpr inputs[] = {fxTensorArg(call, "query"), fxTensorArg(call, "key"),
+                     fxTensorArg(call, "value")};
   FxExpr weights, result = multiHead(call, inputs, fxSizeArg(call, "num_head"), &weights);
   if (fxFlagArg(call, "need_weights"))
-    call->results[1] = fxFlagArg(call, "average_attn_weights") ? fxMean(weights, fxAxis(1)) : weights;
+    call->results[1] =
+        fxFlagArg(call, "average_attn_weights") ? fxMean(weights, fxAxis(1)) : weights;
   return result;
 }
 
 static FxExpr normLayer(const FxAtenCall *call, FxExpr x, const char *weight, const char *bias) {
-  FxExpr normalised = fxLayerNorm(x, 1, fxTensorArg(call, weight), fxTensorArg(call, bias), fxRealArg(call, "eps"));
+  FxExpr normalised =
+      fxLayerNorm(x, 1, fxTensorArg(call, weight), fxTensorArg(call, bias), fxRealArg(call, "eps"));
   return fxCast(normalised, x->dtype);
 }
 
@@ -132,7 +146,8 @@ static FxExpr lowerEncoderLayer(FxAtenCall *call) {
   bool normsFirst = fxFlagArg(call, "norm_first");
   FxExpr x = fxTensorArg(call, "src"), weights;
   FxExpr input = normsFirst ? normLayer(call, x, "norm_weight_1", "norm_bias_1") : x;
-  x = fxAdd(x, multiHead(call, (FxExpr[]){input, input, input}, fxSizeArg(call, "num_heads"), &weights));
+  x = fxAdd(
+      x, multiHead(call, (FxExpr[]){input, input, input}, fxSizeArg(call, "num_heads"), &weights));
   if (!normsFirst)
     x = normLayer(call, x, "norm_weight_1", "norm_bias_1");
 
@@ -147,10 +162,11 @@ static const char noDropout[] = "No dropout.";
 
 const FxRule fxAttentionRules[] = {
     {"_scaled_dot_product_flash_attention_for_cpu",
-     "query, key, value, dropout_p=0.0, is_causal=false, attn_mask=none, scale=none", lowerAttention,
-     .limits = noDropout},
+     "query, key, value, dropout_p=0.0, is_causal=false, attn_mask=none, scale=none",
+     lowerAttention, .limits = noDropout},
     {"_scaled_dot_product_flash_attention_for_cpu_backward",
-     "grad_out, query, key, value, out, logsumexp, dropout_p, is_causal, attn_mask=none, scale=none",
+     "grad_out, query, key, value, out, logsumexp, dropout_p, is_causal, attn_mask=none, "
+     "scale=none",
      lowerAttentionBackward, .limits = noDropout},
     {"_native_multi_head_attention",
      "query, key, value, embed_dim, num_head, qkv_weight, qkv_bias, proj_weight, proj_bias, "

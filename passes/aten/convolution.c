@@ -43,7 +43,8 @@ static FxExpr convolveTransposed(FxNode conv, FxExpr x, FxExpr weight, FxShape s
       fxRefuse(x->builder, "the size of its kernel is not known when compiling");
     int64_t reach = (conv.dilations.items[i] * (taps.constant - 1)) - conv.low.items[i];
     int64_t cut = reach < 0 ? reach : 0, stride = conv.strides.items[i];
-    FxSize extent = fxSizeAdd(fxSizeMul(fxExtent(x, i + 2), fxNumber(stride)), fxNumber(1 - stride + cut));
+    FxSize extent =
+        fxSizeAdd(fxSizeMul(fxExtent(x, i + 2), fxNumber(stride)), fxNumber(1 - stride + cut));
     x = fxPad(x, zero, i + 2, fxNumber(cut), stride, fxSizeMax(extent, fxNumber(0)));
     low.items[i] = reach - cut;
   }

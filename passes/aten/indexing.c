@@ -9,7 +9,8 @@ FxExpr fxPut(FxExpr x, int axis, FxExpr index, FxExpr updates, FxOpcode combine)
 }
 
 FxExpr fxPutIntoZeros(FxExpr updates, int axis, FxExpr index, FxSize extent) {
-  FxExpr merged = fxRegroup(updates, axis, fxRank(index), FX_SHAPE(fxElementCount(index, fxAllAxes(index))));
+  FxExpr merged =
+      fxRegroup(updates, axis, fxRank(index), FX_SHAPE(fxElementCount(index, fxAllAxes(index))));
   FxExpr zeros = fxExpand(fxConvert(updates->builder, fxIntegerOperand(0), updates->dtype),
                           fxResized(merged, axis, extent));
   return fxPut(zeros, axis, index, updates, FX_OP_ADD);
@@ -73,8 +74,9 @@ static FxOpcode combineArg(const FxAtenCall *call) {
   static const struct {
     const char *name;
     FxOpcode combine;
-  } names[] = {{"add", FX_OP_ADD},  {"sum", FX_OP_ADD},  {"mean", FX_OP_ADD},    {"prod", FX_OP_MUL},
-               {"amax", FX_OP_MAX}, {"amin", FX_OP_MIN}, {"multiply", FX_OP_MUL}};
+  } names[] = {{"add", FX_OP_ADD},     {"sum", FX_OP_ADD},  {"mean", FX_OP_ADD},
+               {"prod", FX_OP_MUL},    {"amax", FX_OP_MAX}, {"amin", FX_OP_MIN},
+               {"multiply", FX_OP_MUL}};
   if (!fxHasArg(call, "reduce"))
     return call->variant;
   for (size_t i = 0; i < FX_COUNT(names); i++)
@@ -99,7 +101,8 @@ static FxExpr combineInto(const FxAtenCall *call, FxExpr x, Places places, FxExp
   FxExpr counts = fxScatter(fxLike(x, !dropsSelf), places.axes, places.indices, one, FX_OP_ADD);
   counts = fxMax(counts, 1);
   FxExpr mean = fxDiv(combined, counts);
-  return fxDtypeIsFloat(x->dtype) ? mean : fxSub(mean, fxCast(fxLt(fxRem(combined, counts), 0), x->dtype));
+  return fxDtypeIsFloat(x->dtype) ? mean
+                                  : fxSub(mean, fxCast(fxLt(fxRem(combined, counts), 0), x->dtype));
 }
 
 static FxExpr lowerScatter(FxAtenCall *call) {
@@ -191,7 +194,8 @@ static FxExpr lowerIndexPut(FxAtenCall *call) {
   int missing = fxRank(x) - fxAxesCount(places.axes) + subscript.rank - fxRank(values);
   values = fxRegroup(values, 0, missing < 0 ? -missing : 0,
                      fxRepeatSize(call->builder, missing > 0 ? missing : 0, fxNumber(1)));
-  return fxScatter(x, places.axes, places.indices, fxMoveAxes(values, subscript.first, subscript.rank, 0),
+  return fxScatter(x, places.axes, places.indices,
+                   fxMoveAxes(values, subscript.first, subscript.rank, 0),
                    fxFlagArg(call, "accumulate") ? FX_OP_ADD : FX_OP_NONE);
 }
 
@@ -204,7 +208,8 @@ static FxExpr lowerPut(FxAtenCall *call) {
   FxExpr x = fxFlatten(fxTensorArg(call, "self"));
   FxExpr index = wrapIndex(fxFlatten(fxTensorArg(call, "index")), fxExtent(x, 0));
   FxOpcode combine = fxFlagArg(call, "accumulate") ? FX_OP_ADD : FX_OP_NONE;
-  return fxReshape(fxPut(x, 0, index, fxFlatten(fxTensorArg(call, "source")), combine), call->shape);
+  return fxReshape(fxPut(x, 0, index, fxFlatten(fxTensorArg(call, "source")), combine),
+                   call->shape);
 }
 
 static FxExpr lowerMaskedScatter(FxAtenCall *call) {
@@ -220,8 +225,8 @@ static FxExpr lowerMaskedScatter(FxAtenCall *call) {
 const FxRule fxIndexingRules[] = {
     {"embedding", "weight, indices, padding_idx=-1, scale_grad_by_freq=false, sparse=false",
      lowerEmbedding},
-    {"embedding_dense_backward", "grad_output, indices, num_weights, padding_idx, scale_grad_by_freq",
-     lowerEmbeddingBackward},
+    {"embedding_dense_backward",
+     "grad_output, indices, num_weights, padding_idx, scale_grad_by_freq", lowerEmbeddingBackward},
     {"index_select", "self, dim, index", lowerIndexSelect},
     {"gather", "self, dim, index, sparse_grad=false", lowerGather},
     {"index.Tensor _unsafe_index.Tensor", "self, indices", lowerIndex, .limits = "No masks."},

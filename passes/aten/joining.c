@@ -58,7 +58,8 @@ static FxExpr overwrite(FxExpr x, FxExpr piece, int axis, FxSize start, int64_t 
   if (fxSizeEqual(count, extent))
     return piece;
   // A large piece is joined, which fuses. A small one is scattered, which can be done in place.
-  if (step == 1 && fxSizeAtMost(end, extent) && fxSizeAtMost(extent, fxSizeMul(count, fxNumber(2)))) {
+  if (step == 1 && fxSizeAtMost(end, extent) &&
+      fxSizeAtMost(extent, fxSizeMul(count, fxNumber(2)))) {
     FxExpr parts[] = {fxSlice(x, axis, fxNumber(0), start, 1), piece,
                       fxSlice(x, axis, end, fxSizeSub(extent, end), 1)};
     return fxConcat(parts, 3, axis);
@@ -145,7 +146,8 @@ const FxRule fxJoiningRules[] = {
     {"slice_backward", "grad_output, input_sizes, dim, start, end, step", lowerSliceBackward},
     {"select_backward", "grad_output, input_sizes, dim, index", lowerSliceBackward},
     {"constant_pad_nd", "self, pad, value=0", lowerConstantPad},
-    {"reflection_pad1d reflection_pad2d reflection_pad3d", "self, padding", lowerBorderPad, REFLECT},
+    {"reflection_pad1d reflection_pad2d reflection_pad3d", "self, padding", lowerBorderPad,
+     REFLECT},
     {"replication_pad1d replication_pad2d replication_pad3d", "self, padding", lowerBorderPad,
      REPLICATE},
     {"reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward",

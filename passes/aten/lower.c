@@ -6,9 +6,9 @@
 #include <string.h>
 
 static const FxRule *const families[] = {
-    fxActivationRules, fxArithmeticRules, fxAttentionRules, fxConvolutionRules, fxCreationRules,
-    fxIndexingRules,   fxJoiningRules,    fxLogicRules,     fxMatmulRules,      fxNormRules,
-    fxPoolingRules,    fxReductionRules,  fxResamplingRules, fxSortingRules,    fxViewRules,
+    fxActivationRules, fxArithmeticRules, fxAttentionRules,  fxConvolutionRules, fxCreationRules,
+    fxIndexingRules,   fxJoiningRules,    fxLogicRules,      fxMatmulRules,      fxNormRules,
+    fxPoolingRules,    fxReductionRules,  fxResamplingRules, fxSortingRules,     fxViewRules,
 };
 
 // More than any schema has, apart from lists.
@@ -29,7 +29,8 @@ static void indexRule(FxLowering *lowering, const FxRule *rule) {
   char *rest = fxArenaText(arena, rule->overloads, strlen(rule->overloads));
   while (rest) {
     const char *name = strsep(&rest, " ");
-    const char *target = fxArenaFormat(arena, "aten.%s%s", name, strchr(name, '.') ? "" : ".default");
+    const char *target =
+        fxArenaFormat(arena, "aten.%s%s", name, strchr(name, '.') ? "" : ".default");
     *fxMapSlotBytes(arena, &lowering->rules, target, strlen(target)) = (void *)rule;
   }
 }

@@ -1,7 +1,6 @@
 // Lowers one ATen call to `device` compute ops.
 #pragma once
 
-
 #include "support/size.h"
 
 #include <mlir-c/IR.h>

@@ -15,7 +15,8 @@ static FxExpr makeNorm(FxNode norm, FxShape parameterShape, const int *defaults)
   norm.builder = operands[0]->builder;
   operands[0] = fxCast(operands[0], dtype);
   for (int i = 1; i < norm.operandCount; i++) {
-    FxOperand given = operands[i] ? fxTensorOperand(operands[i]) : fxIntegerOperand(defaults[i - 1]);
+    FxOperand given =
+        operands[i] ? fxTensorOperand(operands[i]) : fxIntegerOperand(defaults[i - 1]);
     operands[i] = fxExpand(fxConvert(norm.builder, given, dtype), parameterShape);
   }
   return fxMake(norm);
@@ -80,13 +81,14 @@ static FxExpr normaliseByRunning(FxAtenCall *call, FxExpr x) {
   // Nothing is saved for the backward pass, and the statistics stay as they are.
   for (int i = 1; i <= 2; i++)
     if (fxResultIsUsed(call, i))
-      call->results[i] = fxExpand(fxConvert(call->builder, fxIntegerOperand(0), x->dtype),
-                                  fxResultShape(call, i));
+      call->results[i] =
+          fxExpand(fxConvert(call->builder, fxIntegerOperand(0), x->dtype), fxResultShape(call, i));
   call->results[3] = mean;
   call->results[4] = variance;
-  FxNode norm = {FX_OP_BATCH_NORM,
-                 FX_OPERANDS(x, mean, variance, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias")),
-                 .epsilon = fxRealArg(call, "eps")};
+  FxNode norm = {
+      FX_OP_BATCH_NORM,
+      FX_OPERANDS(x, mean, variance, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias")),
+      .epsilon = fxRealArg(call, "eps")};
   return makeNorm(norm, FX_SHAPE(fxExtent(x, 1)), (int[]){0, 1, 1, 0});
 }
 

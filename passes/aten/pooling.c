@@ -37,7 +37,8 @@ static Windows slidingWindows(FxExpr pool, int axis) {
   FxShape shape = FX_SHAPE(fxExtent(pool, axis), fxNumber(pool->window.items[axis]));
   int64_t dilation = pool->dilations.items[axis];
   FxShape strides = FX_SHAPE(fxNumber(pool->strides.items[axis]), fxNumber(dilation));
-  FxExpr positions = fxStridedPositions(pool->builder, shape, strides, fxNumber(-pool->low.items[axis]));
+  FxExpr positions =
+      fxStridedPositions(pool->builder, shape, strides, fxNumber(-pool->low.items[axis]));
   FxSize last = fxSizeSub(fxExtent(pool->operands[0], axis), fxNumber(1));
   FxExpr clamped = fxMin(fxMax(positions, 0), last);
   return (Windows){clamped, fxEq(clamped, positions)};
@@ -190,7 +191,8 @@ static FxExpr lowerAdaptiveAveragePoolBackward(FxAtenCall *call) {
   return x;
 }
 
-static const char maxPool[] = "self, kernel_size, stride=[], padding=0, dilation=1, ceil_mode=false";
+static const char maxPool[] =
+    "self, kernel_size, stride=[], padding=0, dilation=1, ceil_mode=false";
 static const char maxPoolBackward[] =
     "grad_output, self, kernel_size, stride, padding, dilation, ceil_mode, indices";
 static const char averagePool[] = "self, kernel_size, stride=[], padding=0, ceil_mode=false, "
@@ -208,7 +210,8 @@ const FxRule fxPoolingRules[] = {
     {"adaptive_max_pool3d", "self, output_size", lowerAdaptiveMaxPool, 3},
     {"adaptive_max_pool2d_backward", "grad_output, self, indices", lowerMaxPoolBackward, 2},
     {"adaptive_max_pool3d_backward", "grad_output, self, indices", lowerMaxPoolBackward, 3},
-    {"avg_pool1d", "self, kernel_size, stride=[], padding=0, ceil_mode=false, count_include_pad=true",
+    {"avg_pool1d",
+     "self, kernel_size, stride=[], padding=0, ceil_mode=false, count_include_pad=true",
      lowerAveragePool, 1, staticWindow},
     {"avg_pool2d", averagePool, lowerAveragePool, 2, staticWindow},
     {"avg_pool3d", averagePool, lowerAveragePool, 3, staticWindow},

@@ -24,7 +24,8 @@ static FxExpr lowerMean(FxAtenCall *call) {
 // any and all, for which an empty list does mean no axes.
 static FxExpr lowerTruth(FxAtenCall *call) {
   FxExpr x = fxCast(fxTensorArg(call, "self"), FX_BOOL);
-  return fxReduce(call->variant, x, fxHasArg(call, "dim") ? fxAxesArg(call, "dim", x) : fxAllAxes(x));
+  return fxReduce(call->variant, x,
+                  fxHasArg(call, "dim") ? fxAxesArg(call, "dim", x) : fxAllAxes(x));
 }
 
 // Where `x` is `extreme`, which is NaN if any element is.
@@ -35,7 +36,8 @@ static FxExpr reaches(FxExpr x, FxExpr extreme) {
 
 // max.dim and min.dim: the extreme, and where it first occurs.
 static FxExpr lowerExtreme(FxAtenCall *call) {
-  FxExpr x = fxHasArg(call, "dim") ? fxVectorArg(call, "self") : fxFlatten(fxTensorArg(call, "self"));
+  FxExpr x =
+      fxHasArg(call, "dim") ? fxVectorArg(call, "self") : fxFlatten(fxTensorArg(call, "self"));
   int axis = fxHasArg(call, "dim") ? fxAxisArg(call, "dim", x) : 0;
   FxExpr extreme = fxReduce(call->variant, x, fxAxis(axis));
   FxExpr candidates = fxWhere(reaches(x, fxSpread(extreme, x, fxAxis(axis))),
@@ -60,7 +62,8 @@ static FxExpr lowerVariance(FxAtenCall *call) {
   FxSize count = fxElementCount(x, axes);
   FxOperand freedom = fxRealOperand(fmax((double)count.constant - correction, 0));
   if (!fxSizeIsNumber(count))
-    freedom.tensor = fxMax(fxSub(fxConvert(call->builder, fxSizeOperand(count), x->dtype), correction), 0);
+    freedom.tensor =
+        fxMax(fxSub(fxConvert(call->builder, fxSizeOperand(count), x->dtype), correction), 0);
   FxExpr variance = fxDiv(fxSum(fxSquare(moments.centred), axes), freedom);
   call->results[1] = moments.mean;
   return call->variant ? fxSqrt(variance) : variance;

@@ -11,7 +11,8 @@ typedef struct Taps {
 } Taps;
 
 // How far the input advances for each output, computed as PyTorch does.
-static FxExpr stepOf(const FxAtenCall *call, const char *scale, FxSize from, FxSize to, FxDtype dtype) {
+static FxExpr stepOf(const FxAtenCall *call, const char *scale, FxSize from, FxSize to,
+                     FxDtype dtype) {
   FxBuilder *builder = call->builder;
   if (fxFlagArg(call, "align_corners")) {
     from = fxSizeSub(from, fxNumber(1));
@@ -69,7 +70,8 @@ static FxExpr applyTaps(FxExpr x, int axis, Taps taps) {
 }
 
 static FxExpr applyTapsBackward(FxExpr gradient, int axis, Taps taps, FxSize extent) {
-  FxExpr sum = fxPutIntoZeros(weigh(gradient, axis, taps.weights[0]), axis, taps.positions[0], extent);
+  FxExpr sum =
+      fxPutIntoZeros(weigh(gradient, axis, taps.weights[0]), axis, taps.positions[0], extent);
   for (int i = 1; i < taps.count; i++)
     sum = fxPut(sum, axis, taps.positions[i], weigh(gradient, axis, taps.weights[i]), FX_OP_ADD);
   return sum;
@@ -89,10 +91,12 @@ static FxExpr lowerUpsample(FxAtenCall *call) {
     // The scales are the last parameters.
     const char *scale = fxArgName(call, (int)call->parameters.count - (call->shape.rank - axis));
     FxSize extent = call->shape.sizes[axis];
-    if (fxSizeEqual(extent, fxExtent(x, axis)) && (call->variant == LINEAR || !fxHasArg(call, scale)))
+    if (fxSizeEqual(extent, fxExtent(x, axis)) &&
+        (call->variant == LINEAR || !fxHasArg(call, scale)))
       continue;
-    x = isBackward ? applyTapsBackward(x, axis, findTaps(call, scale, extent, fxExtent(x, axis)), extent)
-                   : applyTaps(x, axis, findTaps(call, scale, fxExtent(x, axis), extent));
+    x = isBackward
+            ? applyTapsBackward(x, axis, findTaps(call, scale, extent, fxExtent(x, axis)), extent)
+            : applyTaps(x, axis, findTaps(call, scale, fxExtent(x, axis), extent));
   }
   return x;
 }

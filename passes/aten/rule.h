@@ -6,13 +6,13 @@
 
 typedef struct FxAtenCall FxAtenCall;
 
-// Returns the first result, and leaves any others in `call->results`. Each is then cast to its traced
-// dtype and given or stripped of axes of extent 1, so a handler need not mind `keepdim`.
+// Returns the first result, and leaves any others in `call->results`. Each is then cast to its
+// traced dtype and given or stripped of axes of extent 1, so a handler need not mind `keepdim`.
 typedef FxExpr FxHandler(FxAtenCall *call);
 
 typedef struct FxRule {
   const char *overloads; // Separated by spaces. "exp" stands for "aten.exp.default".
-  // The schema's names, with defaults as the IR spells them: "self, dim=[0,1], eps=none". Keywords
+  // The schema's names, with defaults as the IR spells them: "self, dim=[], eps=none". Keywords
   // that only choose the result's type, layout or device are left out.
   const char *parameters;
   FxHandler *handler;

@@ -27,7 +27,8 @@ static FxExpr lowerKthValue(FxAtenCall *call) {
 
 // The lower median. The variant is set to pass over NaN; otherwise the first NaN is the answer.
 static FxExpr lowerMedian(FxAtenCall *call) {
-  FxExpr x = fxHasArg(call, "dim") ? fxVectorArg(call, "self") : fxFlatten(fxTensorArg(call, "self"));
+  FxExpr x =
+      fxHasArg(call, "dim") ? fxVectorArg(call, "self") : fxFlatten(fxTensorArg(call, "self"));
   int axis = fxHasArg(call, "dim") ? fxAxisArg(call, "dim", x) : 0;
   if (fxSizeIs(fxExtent(x, axis), 0))
     fxRefuse(call->builder, "its input is empty");

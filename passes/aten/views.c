@@ -122,7 +122,8 @@ static FxExpr lowerUnfold(FxAtenCall *call) {
   return fxMoveAxes(taken, axis + 1, 1, -1);
 }
 
-// The axes of `self` from the largest stride to the smallest. Refuses unless they fill their storage.
+// The axes of `self` from the largest stride to the smallest. Refuses unless they fill their
+// storage.
 static FxInts storageOrder(const FxAtenCall *call, FxExpr x) {
   const FxSize *strides = fxValueStrides(call->builder->sizes, fxTracedArg(call, "self"));
   FxInts order = fxRepeatInt(call->builder, fxRank(x), 0);
@@ -142,7 +143,8 @@ static FxInts storageOrder(const FxAtenCall *call, FxExpr x) {
   return order;
 }
 
-// Where the view that `size`, `stride` and `storage_offset` describe lies among the elements of `x`.
+// Where the view that `size`, `stride` and `storage_offset` describe lies among the elements of
+// `x`.
 static FxExpr findStrided(const FxAtenCall *call, FxExpr x) {
   FxShape shape = fxSizesArg(call, "size"), strides = fxSizesArg(call, "stride");
   FxSize first = fxNumber(0);
@@ -152,7 +154,8 @@ static FxExpr findStrided(const FxAtenCall *call, FxExpr x) {
   FxExpr positions = fxStridedPositions(call->builder, shape, strides, first);
   FxSize last = first;
   for (int axis = 0; axis < shape.rank; axis++)
-    last = fxSizeAdd(last, fxSizeMul(fxSizeSub(shape.sizes[axis], fxNumber(1)), strides.sizes[axis]));
+    last =
+        fxSizeAdd(last, fxSizeMul(fxSizeSub(shape.sizes[axis], fxNumber(1)), strides.sizes[axis]));
   if (!fxSizeAtMost(fxNumber(0), first) ||
       !fxSizeAtMost(fxSizeAdd(last, fxNumber(1)), fxElementCount(x, fxAllAxes(x))))
     fxRefuse(call->builder, "it may reach storage outside its input");
