@@ -5,19 +5,45 @@ from typing import Any
 
 from torch import fx
 
-from fxmlir.capture import prepare
+from fxmlir import capture, enclosing, references
 from fxmlir.importer import graph_to_mlir
 from fxmlir.internals import aot_backend, weight_indices
 from fxmlir.options import Options
 from fxmlir.program import Program
+from fxmlir.report import graph_breaks
 
 Runner = Callable[[list[Any]], Sequence[Any]]
 
 
+# Dynamo loads this module when `torch.compile` is called, so before it compiles any frame.
+graph_breaks.watch()
+
+
+def _compile_branch(owner: fx.GraphModule, branch: fx.Node, call: fx.Node, options: Options) -> None:
+    """Makes `branch`, an argument of `cond` or `while_loop`, get a compiled graph."""
+    graph_module = owner.get_submodule(str(branch.target))
+    for node in graph_module.graph.nodes:
+        node.meta["custom"] = call.meta.get("custom", {}) | node.meta.get("custom", {})
+        if modules := call.meta.get("nn_module_stack"):
+            node.meta.setdefault("nn_module_stack", modules)
+    gives_one = not isinstance(graph_module.graph.output_node().args[0], (tuple, list))
+    run = compile_graph(graph_module, (), options)
+
+    def run_branch(*inputs: Any) -> Any:
+        results = run(list(inputs))
+        return results[0] if gives_one else tuple(results)
+
+    branch.target = references.Root(owner).name_of(run_branch)
+
+
 def compile_graph(gm: fx.GraphModule, weights: Collection[int], options: Options) -> Runner:
     """Compiles a graph of ATen calls, whose inputs and outputs are flat."""
+    branches = {branch: node for node in gm.graph.nodes for branch in capture.branches_of(node)}
+    for branch, call in branches.items():
+        _compile_branch(gm, branch, call, options)
     program = Program(graph_to_mlir(gm, weights), gm, options)
-    outputs: Any = gm.graph.output_node().args[0]
+    output: Any = gm.graph.output_node().args[0]
+    outputs = output if isinstance(output, (tuple, list)) else [output]
     literals = [(i, value) for i, value in enumerate(outputs) if not isinstance(value, fx.Node)]
 
     def run(inputs: list[Any]) -> list[Any]:
@@ -38,7 +64,8 @@ def backend(
     if mode is not None:
         raise ValueError(f"fxmlir has no mode {mode!r}; use `options`")
     checked = Options.parse(options)
-    prepare(gm)
+    enclosing.add_to(gm, checked.host)
+    capture.keep_unused_draws(gm)
     return aot_backend(
         forward=lambda graph: compile_graph(graph, weight_indices(), checked),
         backward=lambda graph: compile_graph(graph, (), checked),

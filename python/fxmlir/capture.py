@@ -5,11 +5,42 @@ import operator
 import torch
 from torch import fx
 
-from fxmlir import internals
+from fxmlir import effects, internals
+
+_BRANCHES = {"cond": slice(1, 3), "while_loop": slice(2), "while_loop_stack_output": slice(2)}
+_VIEWS_OF_KEEP = (torch.ops.aten.detach.default, torch.ops.aten.alias.default)
 
 
-def prepare(graph_module: fx.GraphModule) -> None:
-    """Readies a graph from Dynamo for AOTAutograd."""
+@torch.library.custom_op("fxmlir::keep", mutates_args=())
+def _keep(tensor: torch.Tensor) -> None:
+    """Holds a random draw in the graph, until `tidy`."""
+
+
+_keep.register_fake(lambda tensor: None)
+_keep.register_effect(torch.library.EffectType.ORDERED)
+
+
+def keep_unused_draws(graph_module: fx.GraphModule) -> None:
+    """AOTAutograd would drop them from Dynamo's graph, and so change every later draw."""
+    graph, used = graph_module.graph, set()
+    unused_draws = []
+    for node in reversed(graph.nodes):
+        if node.op == "output" or not used.isdisjoint(node.users):
+            used.add(node)
+        elif node.op in ("call_function", "call_method") and effects.may_draw(node):
+            unused_draws += [node] if torch.is_tensor(node.meta.get("example_value")) else []
+    for node in unused_draws:
+        with graph.inserting_before(node.next):
+            graph.call_function(torch.ops.fxmlir.keep.default, (graph.call_method("detach", (node,)),))
+    if unused_draws:
+        graph_module.recompile()
+
+
+def branches_of(node: fx.Node) -> list[fx.Node]:
+    """The `get_attr` nodes of the graphs that `node` chooses between or repeats."""
+    if not isinstance(node.target, internals.HigherOrderOperator):
+        return []
+    return effects.nodes_in(node.args[_BRANCHES.get(node.target.name(), slice(0))])
 
 
 def _unwrap_effect(node: fx.Node) -> None:
@@ -47,9 +78,19 @@ def _restore_marks(node: fx.Node) -> None:
             node.meta[key] = node.meta.get(key) or origins[0].meta.get(key)
 
 
+def _drop_keep(node: fx.Node) -> None:
+    (kept,) = node.all_input_nodes
+    node.graph.erase_node(node)
+    while kept.target in _VIEWS_OF_KEEP and not kept.users:
+        node, (kept,) = kept, kept.all_input_nodes
+        node.graph.erase_node(node)
+
+
 def tidy(graph_module: fx.GraphModule) -> None:
     """Readies a graph from AOTAutograd for import."""
     for node in graph_module.graph.nodes:
         if internals.is_wrapped_effect(node) and isinstance(node.args[1], internals.OpOverload):
             _unwrap_effect(node)
         _restore_marks(node)
+        if node.target is torch.ops.fxmlir.keep.default:
+            _drop_keep(node)

@@ -161,3 +161,9 @@ def of_call(node: fx.Node, module: torch.nn.Module | None = None) -> Effects:
         flag = node.kwargs.get("inplace", takes_flag and node.args[-1] is True)
         return _of_torch_function(node, name, is_inplace=bool(flag))
     return Effects(operands[:1], operands, "ordered")
+
+
+def may_draw(node: fx.Node) -> bool:
+    """Whether a call in a graph from Dynamo is named after something random."""
+    name = getattr(node.target, "__name__", str(node.target))
+    return "dropout" in name or name == "gumbel_softmax" or of_call(node).effect == "random"

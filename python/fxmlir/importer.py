@@ -196,7 +196,7 @@ class _GraphWriter:
         kind, target = node.op, self.module.target_of(node.target)
         attributes = dict(description.attributes)
         if opaque := opaque_calls.call_of(node):
-            attributes |= {"fx.reason": "it is opaque", "fx.opaque": opaque.name}
+            attributes["fx.opaque"] = opaque.name
             if opaque.is_module:
                 runner = self.module.root.name_of(opaque_calls.Runner(opaque))
                 kind, target = "call_module", spelling.string(runner)
@@ -206,6 +206,12 @@ class _GraphWriter:
             attributes |= {"fx.leaf": None} if kind == "call_module" else {}
         names = self._name_results(node, description, attributes)
         entries = [] if self.is_body else self._provenance(node, description, attributes)
+        if not self.settings.is_lossless and (reason := _reason_for_python(node)):
+            attributes["fx.reason"] = reason
+            # Only an opaque call can refuse a request: the branches of control flow get it.
+            asked = attributes.get("fx.annotation", {})
+            host = {"placement": "host"}
+            attributes["fx.annotation"] = asked | host if capture.branches_of(node) else host | asked
         self.lines.append(
             f"{names}fx.{kind} {target}({text})"
             f"{_dictionary(spelling.entries(attributes) + entries)}"
@@ -253,6 +259,13 @@ class _GraphWriter:
         if self.is_lossless:
             return f' loc("{node.name}"({line}))' if source else f' loc("{node.name}")'
         return f" loc({line})"
+
+
+def _reason_for_python(node: fx.Node) -> str:
+    """Why `node` is Python by its nature, so that `strict` lets it pass. Otherwise ""."""
+    if getattr(node.target, "namespace", "") == "fxmlir":
+        return "it is opaque"
+    return "it is control flow, whose branches are placed apart" if capture.branches_of(node) else ""
 
 
 def _is_bookkeeping(node: fx.Node, value: object, description: Description) -> bool:

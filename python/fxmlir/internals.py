@@ -4,12 +4,13 @@
 second to import, so each function imports what it needs.
 """
 
+import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from traceback import FrameSummary
-from types import CodeType, MethodType
+from types import CodeType, FrameType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -509,3 +510,37 @@ def watch_frames(
 
 def has_gradient_hooks(tensor: torch.Tensor) -> bool:
     return bool(tensor._backward_hooks)
+
+
+def calling_modules() -> list[nn.Module]:
+    """The modules whose calls are under way inside `torch.compile`, outermost first."""
+    found: list[nn.Module] = []
+    inside = 0
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        code = frame.f_code
+        if code.co_name == "_call_impl" and code.co_filename == nn.modules.module.__file__:
+            found.append(frame.f_locals["self"])
+        elif code.co_name == "compile_wrapper":
+            inside = len(found)
+        frame = frame.f_back
+    return [module for module in reversed(found[:inside]) if uncompiled(module) is module]
+
+
+def locals_being_compiled() -> Mapping[str, Any] | None:
+    """The variables of the frame that Dynamo is compiling, if it is."""
+    from torch._dynamo.symbolic_convert import tls
+
+    frame = getattr(tls, "current_tx", None)
+    return frame.f_locals if frame else None
+
+
+def guard_compiled_frame(holds: Callable[[Mapping[str, Any]], bool], description: str) -> None:
+    """Makes Dynamo reuse the code that it is compiling only if `holds(the frame's variables)`."""
+    from torch._dynamo.guards import install_guard
+    from torch._dynamo.source import GlobalStateSource
+
+    def add(builder: Any, guard: Any) -> None:
+        builder.guard_manager.root.add_lambda_guard(holds, [description], guard.user_stack)
+
+    install_guard(GlobalStateSource().make_guard(add))

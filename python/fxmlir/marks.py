@@ -184,9 +184,9 @@ class _Preserve(Decoration):
     methods = ("forward",)
 
     def wrap(self, function: Function) -> Function:
-        def preserved(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            with getattr(_Kinds, _preserved_kind(type(module)))():
-                result = function(module, *args, **kwargs)
+        def preserved(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            with getattr(_Kinds, _preserved_kind(type(self)))():
+                result = function(self, *args, **kwargs)
                 internals.show_nodes(result, _stamp_results)
                 return result
 

@@ -40,7 +40,7 @@ def stack_trace_at(source: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _module_path(written: str) -> str:
+def module_path(written: str) -> str:
     """Turns `L['self'].layers[0]` into `layers.0`, as `named_modules` spells it."""
     if not written.startswith(("L[", "G[")):
         return written
@@ -51,7 +51,7 @@ def modules_of(node: fx.Node) -> list[Module]:
     """The modules around `node`, outermost first."""
     stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
     return [
-        (_module_path(path), qualified_name(cls) if isinstance(cls, type) else str(cls))
+        (module_path(path), qualified_name(cls) if isinstance(cls, type) else str(cls))
         for path, cls in stack.values()
     ]
 

@@ -1,0 +1,79 @@
+"""Tells a graph which modules it runs inside, so that `host` patterns hold across graph breaks.
+
+Dynamo knows only the modules that a frame calls, by paths that start at that frame. The others
+are on Python's stack. Instances share compiled frames, so a guard keeps apart those that the
+patterns would treat differently.
+"""
+
+import fnmatch
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import fx, nn
+
+from fxmlir import internals, provenance
+from fxmlir.decoration import qualified_name
+
+
+def _modules_around(variables: Mapping[str, Any]) -> list[nn.Module]:
+    modules = internals.calling_modules()
+    arguments = variables.get("args")
+    own = variables.get("self", arguments[0] if type(arguments) is tuple and arguments else None)
+    if isinstance(own, nn.Module) and not any(own is module for module in modules):
+        modules.append(own)
+    return modules
+
+
+def _paths(modules: Sequence[nn.Module]) -> dict[int, str]:
+    """By id, the path of each module inside `modules`, from the outermost one that holds it."""
+    paths: dict[int, str] = {}
+    for root in modules:
+        if id(root) not in paths:
+            paths = {id(module): path for path, module in root.named_modules()} | paths
+    return paths
+
+
+def _guard(modules: list[nn.Module], called: set[int], patterns: Sequence[str]) -> None:
+    inner = [path for key, path in _paths(modules[-1:]).items() if key in called]
+    known: dict[tuple[int, ...], tuple[object, list[object]]] = {}
+
+    def matches(modules: list[nn.Module]) -> object:
+        key = tuple(map(id, modules))
+        if key not in known:
+            paths = _paths(modules)
+            prefix = paths[key[-1]] if key else ""
+            around = [*map(paths.__getitem__, key), *(qualified_name(type(m)) for m in modules)]
+            groups = [around, *([f"{prefix}.{path}".strip(".")] for path in inner)]
+            verdicts = [any(fnmatch.filter(names, p) for p in patterns) for names in groups]
+            watchers = [weakref.ref(module, lambda _: known.pop(key, None)) for module in modules]
+            known[key] = verdicts, list(watchers)
+        return known[key][0]
+
+    expected = matches(modules)
+    internals.guard_compiled_frame(
+        lambda variables: matches(_modules_around(variables)) == expected,
+        "fxmlir's host patterns match the modules around the frame as before",
+    )
+
+
+def add_to(graph_module: fx.GraphModule, patterns: Sequence[str]) -> None:
+    """Completes `nn_module_stack` in the graph that Dynamo has just given to the backend."""
+    variables = internals.locals_being_compiled()
+    if variables is None:
+        return
+    modules = _modules_around(variables)
+    paths = _paths(modules)
+    around = {str(id(module)): (paths[id(module)], type(module)) for module in modules}
+    called: set[int] = set()
+    graphs = [part.graph for part in graph_module.modules() if isinstance(part, fx.GraphModule)]
+    for node in (node for graph in graphs for node in graph.nodes if node.op.startswith("call_")):
+        stack = dict(around)
+        for key, (path, cls) in node.meta.get("nn_module_stack", {}).items():
+            digits = key.partition("@")[0]  # Dynamo's key is the module's id, and a count.
+            identity = int(digits) if digits.isdigit() else 0
+            called.add(identity)
+            stack[key] = paths.get(identity, provenance.module_path(path)), cls
+        node.meta["nn_module_stack"] = stack
+    if patterns:
+        _guard(modules, called, patterns)
