@@ -1,21 +1,35 @@
 """Splits a PyTorch graph between a device and the host."""
 
-from fxmlir._native import Error
+try:
+    from fxmlir._native import Error
+except ImportError as error:
+    if any(library in str(error) for library in ("libMLIR", "libLLVM", "libxxhash")):
+        raise ImportError(
+            "fxmlir needs MLIR 22: sudo apt-get install libmlir-22 libllvm22 libxxhash0"
+        ) from error
+    raise
 from fxmlir.decoration import patch
 from fxmlir.importer import to_mlir
 from fxmlir.loader import from_mlir
 from fxmlir.marks import annotate, preserve
+from fxmlir.mismatch import Mismatch, find_mismatch
 from fxmlir.opaque_calls import opaque
 from fxmlir.program import refresh
 from fxmlir.report.data import Report, explain
-from fxmlir.target import Target
+from fxmlir.target import Costs, Launch, Op, Target, Value
 
 __all__ = [
+    "Costs",
     "Error",
+    "Launch",
+    "Mismatch",
+    "Op",
     "Report",
     "Target",
+    "Value",
     "annotate",
     "explain",
+    "find_mismatch",
     "from_mlir",
     "opaque",
     "patch",

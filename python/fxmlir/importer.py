@@ -148,7 +148,17 @@ class _GraphWriter:
             written.append(f"{spelling.key(name)} = {arguments.write(value, operand, root)}")
         return ", ".join(written), operands
 
+    def _stand_in_for_none(self) -> fx.Node:
+        """A body has a result wherever its call has one."""
+        node = fx.Graph().placeholder("none")
+        self.values[node] = f"%none.{len(self.lines)}", spelling.OBJECT
+        name = self.module.root.name_of(None)
+        self.lines.append(f'{self.values[node][0]} = fx.get_attr "{name}" : {spelling.OBJECT}')
+        return node
+
     def _output(self, value: Any) -> list[str]:
+        if self.is_body and isinstance(value, (tuple, list)):
+            value = [self._stand_in_for_none() if item is None else item for item in value]
         is_row = isinstance(value, fx.Node) or (
             type(value) is tuple and len(value) != 1 and all(isinstance(v, fx.Node) for v in value)
         )
