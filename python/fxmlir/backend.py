@@ -19,9 +19,11 @@ Runner = Callable[[list[Any]], Sequence[Any]]
 graph_breaks.watch()
 
 
-def _compile_branch(owner: fx.GraphModule, branch: fx.Node, call: fx.Node, options: Options) -> None:
+def _compile_branch(
+    owner: fx.GraphModule, branch: fx.Node, call: fx.Node, options: Options
+) -> None:
     """Makes `branch`, an argument of `cond` or `while_loop`, get a compiled graph."""
-    graph_module = owner.get_submodule(str(branch.target))
+    graph_module = references.attribute_of(owner, str(branch.target))
     for node in graph_module.graph.nodes:
         node.meta["custom"] = call.meta.get("custom", {}) | node.meta.get("custom", {})
         if modules := call.meta.get("nn_module_stack"):

@@ -17,12 +17,12 @@ def _keep(tensor: torch.Tensor) -> None:
 
 
 _keep.register_fake(lambda tensor: None)
-_keep.register_effect(torch.library.EffectType.ORDERED)
+_keep.register_effect(internals.ORDERED)
 
 
 def keep_unused_draws(graph_module: fx.GraphModule) -> None:
     """AOTAutograd would drop them from Dynamo's graph, and so change every later draw."""
-    graph, used = graph_module.graph, set()
+    graph, used = graph_module.graph, set[fx.Node]()
     unused_draws = []
     for node in reversed(graph.nodes):
         if node.op == "output" or not used.isdisjoint(node.users):
@@ -31,7 +31,9 @@ def keep_unused_draws(graph_module: fx.GraphModule) -> None:
             unused_draws += [node] if torch.is_tensor(node.meta.get("example_value")) else []
     for node in unused_draws:
         with graph.inserting_before(node.next):
-            graph.call_function(torch.ops.fxmlir.keep.default, (graph.call_method("detach", (node,)),))
+            graph.call_function(
+                torch.ops.fxmlir.keep.default, (graph.call_method("detach", (node,)),)
+            )
     if unused_draws:
         graph_module.recompile()
 

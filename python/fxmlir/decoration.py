@@ -5,7 +5,6 @@ make a deep copy run on the original's weights.
 """
 
 import functools
-import inspect
 import itertools
 import types
 import weakref
@@ -106,7 +105,7 @@ def _undecorated_method(cls: type, name: str) -> Any:
     # Looked up on each call, because tracers replace `nn.Module.__call__`.
     def inherited(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self, cls):
-            return getattr(super(cls, self), name)(*args, **kwargs)  # type: ignore[arg-type]
+            return getattr(super(cls, self), name)(*args, **kwargs)
         return found(self, *args, **kwargs)  # A lazy module has just changed its class.
 
     return _disguised(inherited, found)
@@ -126,9 +125,9 @@ def _decorate_class(cls: Any, decorations: Decorations) -> None:
             if name not in decoration.methods:
                 continue
             if isinstance(method, (staticmethod, classmethod)):
-                method = decorate(method, decoration)  # noqa: PLW2901
+                method = decorate(method, decoration)
             else:
-                method = _disguised(decoration.wrap_method(method), method)  # noqa: PLW2901
+                method = _disguised(decoration.wrap_method(method), method)
         setattr(cls, name, method)
     # A lazy module takes this class when it first runs.
     if becomes := getattr(cls, "cls_to_become", None):
@@ -138,18 +137,20 @@ def _decorate_class(cls: Any, decorations: Decorations) -> None:
 def _class_for_instance(cls: type, decoration: Decoration) -> type:
     if cls.__module__ == parametrize.__name__:
         # `remove_parametrizations` edits a module's own class, then goes back to its base.
-        return type(cls.__name__, (_class_for_instance(cls.__bases__[0], decoration),), {**vars(cls)})
+        return type(
+            cls.__name__, (_class_for_instance(cls.__bases__[0], decoration),), {**vars(cls)}
+        )
     if _BASE in vars(cls):
         return _subclass(vars(cls)[_BASE], _with(vars(cls)[_DECORATIONS], decoration))
     return _subclass(cls, (decoration,))
 
 
-def _subclass(base: type, decorations: Decorations) -> type:
+def _subclass(base: Any, decorations: Decorations) -> type:
     if known := _subclasses.get((base, decorations)):
         return known
 
     def reduce(self: nn.Module, protocol: int) -> tuple[Any, ...]:
-        make, arguments, *state = base.__reduce_ex__(self, protocol)  # type: ignore[call-arg, arg-type]
+        make, arguments, *state = base.__reduce_ex__(self, protocol)
         arguments = tuple(base if item is subclass else item for item in arguments)
         return (_rebuild, (make, arguments, decorations), *state)
 

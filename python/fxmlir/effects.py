@@ -1,6 +1,7 @@
 """What a call may do besides computing fresh results: view, write, draw or keep an order."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,9 +19,8 @@ _ORDERED_NAMESPACES = ("c10d", "_c10d_functional", "c10d_functional", "profiler"
 _FUNCTIONAL_HIGHER_ORDER = ("cond", "while_loop", "scan", "map_impl", "auto_functionalized")
 _PURE_MODULES = ("_operator", "math")
 _PURE_BUILTINS = (getattr, abs, round, len, min, max, pow, divmod, int, float, bool)
-_WRITING_OPERATORS = frozenset(
-    "setitem delitem iadd isub imul itruediv ifloordiv imod ipow iand ior ixor ilshift irshift "
-    "imatmul".split()
+_WRITING_OPERATORS = re.compile(
+    r"setitem|delitem|i(add|sub|mul|truediv|floordiv|mod|pow|and|or|xor|lshift|rshift|matmul)"
 )
 
 
@@ -45,7 +45,7 @@ class _Schema(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def _read_schema(op: internals.OpOverload) -> _Schema:
     schema = internals.schema_of(op)
-    aliased = [item for item in schema.arguments if item.alias_info]
+    aliased: list[Any] = [item for item in schema.arguments if item.alias_info]
     viewed = []
     for result in schema.returns:
         if result.alias_info:
@@ -74,7 +74,7 @@ def _read_schema(op: internals.OpOverload) -> _Schema:
 def nodes_in(arguments: Any) -> list[fx.Node]:
     """Each occurrence of a node, in order."""
     found: list[fx.Node] = []
-    fx.map_arg(arguments, found.append)  # type: ignore[arg-type]
+    fx.map_arg(arguments, found.append)
     return found
 
 
@@ -117,11 +117,13 @@ def _of_torch_function(node: fx.Node, name: str, is_inplace: bool) -> Effects:
         is_inplace = True
     if name.endswith(_UPDATING_NORMS) or name.startswith("embedding"):
         return Effects((), operands[1:], effect)
-    if is_inplace or name.strip("_") in _WRITING_OPERATORS:
+    if is_inplace or _WRITING_OPERATORS.fullmatch(name.strip("_")):
         written = nodes_in(node.args[:1]) or operands[:1]
     else:
         written = nodes_in(node.kwargs.get("out"))
-    may_view = not schemas or "dropout" in name or any(len(s.viewed) > len(s.written) for s in schemas)
+    may_view = (
+        not schemas or "dropout" in name or any(len(s.viewed) > len(s.written) for s in schemas)
+    )
     return Effects(written or (operands[:1] if may_view else ()), written, effect)
 
 
@@ -151,7 +153,7 @@ def of_call(node: fx.Node, module: torch.nn.Module | None = None) -> Effects:
         is_functional = name.startswith(_FUNCTIONAL_HIGHER_ORDER) or name == "with_effects"
         return Effects((), () if is_functional else operands, "ordered")
     if home in _PURE_MODULES or target in _PURE_BUILTINS:
-        written = operands[:1] if name in _WRITING_OPERATORS else []
+        written = operands[:1] if _WRITING_OPERATORS.fullmatch(name) else []
         return Effects(operands[:1] if name in ("getitem", "getattr", "pos") else written, written)
     if home in ("torch", "torch.functional", "torch.nn.functional", "torch._ops.aten") or (
         home.startswith("torch._C.")

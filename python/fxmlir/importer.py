@@ -64,7 +64,9 @@ class _ModuleWriter:
 
     def target_of(self, target: object) -> str:
         if id(target) not in self._targets:
-            name = target if isinstance(target, str) else references.callable_name(target, self.root)
+            name = (
+                target if isinstance(target, str) else references.callable_name(target, self.root)
+            )
             self._targets[id(target)] = spelling.string(name)
         return self._targets[id(target)]
 
@@ -110,7 +112,8 @@ class _GraphWriter:
         if self.is_lossless:
             attributes["fx.name"] = node.target
             attributes |= {"fx.label": node.name} if node.name != node.target else {}
-            attributes |= {"fx.default": self.module.root.name_of(value) for value in node.args}
+            if node.args:
+                attributes["fx.default"] = self.module.root.name_of(node.args[0])
         self.values[node] = f"%{node.name}", description.types[0]
         entries = _dictionary(spelling.entries(attributes))
         self.parameters.append(f"%{node.name}: {description.types[0]}{entries}")
@@ -135,7 +138,9 @@ class _GraphWriter:
             f"{self._location(node)}"
         )
 
-    def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[str, list[fx.Node]]:
+    def _arguments(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[str, list[fx.Node]]:
         operands: list[fx.Node] = []
 
         def operand(node: fx.Node) -> str:
@@ -221,7 +226,9 @@ class _GraphWriter:
             # Only an opaque call can refuse a request: the branches of control flow get it.
             asked = attributes.get("fx.annotation", {})
             host = {"placement": "host"}
-            attributes["fx.annotation"] = asked | host if capture.branches_of(node) else host | asked
+            attributes["fx.annotation"] = (
+                asked | host if capture.branches_of(node) else host | asked
+            )
         self.lines.append(
             f"{names}fx.{kind} {target}({text})"
             f"{_dictionary(spelling.entries(attributes) + entries)}"
@@ -242,7 +249,7 @@ class _GraphWriter:
             index: Any = item_index(user)
             items[index] = items[index] or user.name
             self.values[user] = f"%{node.name}#{index}", types[index]
-        if self.is_lossless or len(types) < 2:  # noqa: PLR2004
+        if self.is_lossless or len(types) < 2:
             attributes["fx.items"] = items
         return f"%{node.name}:{len(types)} = " if types else ""
 
@@ -275,7 +282,9 @@ def _reason_for_python(node: fx.Node) -> str:
     """Why `node` is Python by its nature, so that `strict` lets it pass. Otherwise ""."""
     if getattr(node.target, "namespace", "") == "fxmlir":
         return "it is opaque"
-    return "it is control flow, whose branches are placed apart" if capture.branches_of(node) else ""
+    return (
+        "it is control flow, whose branches are placed apart" if capture.branches_of(node) else ""
+    )
 
 
 def _is_bookkeeping(node: fx.Node, value: object, description: Description) -> bool:
@@ -320,13 +329,13 @@ def to_mlir(
     if isinstance(program, torch.export.ExportedProgram):
         inputs = program.graph_signature.input_specs
         settings.weights = {i for i, spec in enumerate(inputs) if spec.kind in _WEIGHT_KINDS}
-        program = program.graph_module
-    elif not isinstance(program, fx.GraphModule):
+        program, example_inputs = program.graph_module, None
+    if not isinstance(program, fx.GraphModule):
         raise TypeError(
             f"to_mlir takes a GraphModule or an ExportedProgram, not {type(program).__name__}; "
             "trace it first, as with torch.export.export"
         )
-    elif example_inputs is not None:
+    if example_inputs is not None:
         settings.propagated = propagate(program, example_inputs)
     imported = import_graph(program, settings)
     if not imported.has_marks:

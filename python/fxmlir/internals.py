@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import fx, nn
+from torch._compile import _disable_dynamo
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
@@ -23,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OpOverload = torch._ops.OpOverload
 OpOverloadPacket = torch._ops.OpOverloadPacket
 HigherOrderOperator = torch._ops.HigherOrderOperator
+ORDERED = torch._library.effects.EffectType.ORDERED
 tree_flatten = pytree.tree_flatten
 tree_leaves = pytree.tree_leaves
 tree_map_only = pytree.tree_map_only
@@ -31,7 +33,7 @@ tree_unflatten = pytree.tree_unflatten
 
 def without_torch_function() -> AbstractContextManager[object]:
     """Turns off every `__torch_function__`, and so the cost of the marks in force."""
-    return torch._C.DisableTorchFunction()  # type: ignore[no-any-return]
+    return torch._C.DisableTorchFunction()
 
 
 def constant_when_compiled(function: Function) -> Function:
@@ -115,7 +117,7 @@ def _modes_of_dynamo(frame: Any) -> list[ActiveMode]:
 
 
 def _modes_of_thread() -> list[ActiveMode]:
-    modes = [*torch.overrides._get_current_function_mode_stack(), *reversed(_suspended.modes)]  # type: ignore[no-untyped-call]
+    modes = [*torch.overrides._get_current_function_mode_stack(), *reversed(_suspended.modes)]
     return [(type(mode), mode, False) for mode in modes if isinstance(mode, SilentMode)]
 
 
@@ -297,7 +299,7 @@ def has_registered_effect(op: OpOverload) -> bool:
 
 
 def is_wrapped_effect(node: fx.Node) -> bool:
-    """Whether `node` is `with_effects(token, op, ...)`, which gives a token and then the results."""
+    """Whether `node` is `with_effects(token, op, ...)`, which gives a token, then the results."""
     return isinstance(node.target, HigherOrderOperator) and node.target.name() == "with_effects"
 
 
@@ -348,7 +350,7 @@ def is_fake(value: object) -> bool:
 
 
 def faked(mode: Any, tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if is_fake(tensor) else mode.from_tensor(tensor, static_shapes=True)  # type: ignore[no-any-return]
+    return tensor if is_fake(tensor) else mode.from_tensor(tensor, static_shapes=True)
 
 
 def returns_nothing(target: object) -> bool:
@@ -375,12 +377,13 @@ def at_compile_time(function: Callable[..., Any], values: list[object]) -> Any:
 def _evaluate_in_dynamo(context: Any) -> None:
     from torch._dynamo.guards import GuardBuilder, install_guard
     from torch._dynamo.source import ConstantSource, GlobalSource
-    from torch._dynamo.variables import SymNodeVariable, UserDefinedObjectVariable
+    from torch._dynamo.variables.tensor import SymNodeVariable
+    from torch._dynamo.variables.user_defined import UserDefinedObjectVariable
 
     def real(lazy: Any) -> object:
         variable = lazy.realize()
         if isinstance(variable, SymNodeVariable):
-            return variable.evaluate_expr()  # type: ignore[no-untyped-call]
+            return variable.evaluate_expr()
         if variable.source and not isinstance(variable.source, ConstantSource):
             value = frame.output.resolve_source_value(variable.source)
             if not isinstance(value, (int, float, complex, str, bytes, MethodType, type(None))):
@@ -398,7 +401,7 @@ def _evaluate_in_dynamo(context: Any) -> None:
     local["result"] = UserDefinedObjectVariable(result, source=source)
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def call_uncompiled(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls `function` so that Dynamo compiles none of its frames."""
     return function(*args, **kwargs)
@@ -422,7 +425,7 @@ def is_in_torch_compile() -> bool:
 
 def _proxy_mode() -> Any:
     key = torch._C._TorchDispatchModeKey.PROXY
-    return torch._ops._get_dispatch_mode_pre_dispatch(key) or torch._C._get_dispatch_mode(key)  # type: ignore[no-untyped-call]
+    return torch._ops._get_dispatch_mode_pre_dispatch(key) or torch._C._get_dispatch_mode(key)
 
 
 @contextmanager
@@ -431,12 +434,14 @@ def as_outside_any_operator() -> Iterator[None]:
     keys = torch._C.DispatchKey
     with ExitStack() as stack:
         for key in (keys.AutogradFunctionality, keys.AutogradOther, keys.ADInplaceOrView):
-            stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))  # noqa: FBT003
+            stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
         stack.enter_context(torch._C._EnableTorchFunction())
         yield
 
 
-def with_tensors(module: nn.Module, tensors: dict[str, torch.Tensor]) -> AbstractContextManager[None]:
+def with_tensors(
+    module: nn.Module, tensors: dict[str, torch.Tensor]
+) -> AbstractContextManager[None]:
     """Replaces some parameters and buffers of `module` for a while."""
     return torch.nn.utils.stateless._reparametrize_module(module, tensors, tie_weights=True)
 
@@ -445,12 +450,12 @@ def unbacked_symbols(values: object) -> set[object]:
     """The symbols in `values` that stand for sizes which depend on data."""
     from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-    return set(free_unbacked_symbols(values))  # type: ignore[arg-type]
+    return set(free_unbacked_symbols(values))
 
 
 def memory_order(tensor: torch.Tensor) -> tuple[int, ...]:
     """The axes of `tensor`, from the largest stride to the smallest."""
-    order, _ = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(tensor)  # type: ignore[no-untyped-call]
+    order, _ = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(tensor)
     return tuple(order)
 
 

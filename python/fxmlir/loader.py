@@ -15,8 +15,8 @@ from fxmlir.description import META_KEY, Description
 _CALLS = ("fx.call_function", "fx.call_method", "fx.call_module")
 # FX holds these itself. A node's Description keeps the others.
 _HELD_BY_FX = frozenset(
-    "target args keywords fx.annotation fx.bare fx.items fx.body fx.leaf fx.lowered "
-    "fx.name fx.label fx.default".split()
+    {"target", "args", "keywords", "fx.name", "fx.label", "fx.default", "fx.items"}
+    | {"fx.annotation", "fx.bare", "fx.body", "fx.leaf", "fx.lowered"}
 )
 # FX pastes paths and method names between double quotes into the code that it generates.
 _UNSAFE_IN_CODE = re.compile(r'["\\\n\r\0]')
@@ -75,7 +75,11 @@ class _Loader:
         return node
 
     def _emit(
-        self, graph: fx.Graph, source: reader.Graph, inputs: Sequence[fx.Node], outer: dict[str, Any]
+        self,
+        graph: fx.Graph,
+        source: reader.Graph,
+        inputs: Sequence[fx.Node],
+        outer: dict[str, Any],
     ) -> tuple[reader.Op, list[fx.Node]]:
         """Appends the calls of `source`. `outer` has the attributes of the call that it is for."""
         nodes = dict(zip(source.arguments, inputs, strict=True))
@@ -83,7 +87,11 @@ class _Loader:
         for op in source.ops[:-1]:
             operands = [nodes[value] for value in op.operands]
             attributes = _inside(outer, op.attributes) if outer else op.attributes
-            if op.name == "fx.call_module" and "fx.body" in attributes and "fx.leaf" not in attributes:
+            if (
+                op.name == "fx.call_module"
+                and "fx.body" in attributes
+                and "fx.leaf" not in attributes
+            ):
                 results = self._inline(graph, operands, attributes)
             else:
                 results = self._unpack(self._node(graph, op, operands, attributes), op, used)
@@ -120,7 +128,9 @@ class _Loader:
                 self._callables[name] = references.find_callable(name, self.root)
             return self._callables[name]
         if _UNSAFE_IN_CODE.search(name):
-            raise Error(f"FX cannot hold the name {name!r}: it has a quote, backslash or line break")
+            raise Error(
+                f"FX cannot hold the name {name!r}: it has a quote, backslash or line break"
+            )
         if op.name != "fx.call_method":
             references.attribute_of(self.root, name)
         return name
@@ -195,6 +205,6 @@ def host_functions(
     for name in names:
         code = loader.load(loader.graphs[name]).python_code("self")
         scope = dict(code.globals)
-        exec(compile(code.src, f"<host graph {name}>", "exec"), scope)  # noqa: S102
+        exec(compile(code.src, f"<host graph {name}>", "exec"), scope)
         functions.append(scope["forward"].__get__(root))
     return functions

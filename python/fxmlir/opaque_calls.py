@@ -60,7 +60,9 @@ def _state_of(module: nn.Module) -> dict[str, Tensor]:
 class Call:
     """One traced call: what is constant in its arguments, and the form of its results."""
 
-    def __init__(self, function: Function, result: Function | None, form: Any, *leaves: Any) -> None:
+    def __init__(
+        self, function: Function, result: Function | None, form: Any, *leaves: Any
+    ) -> None:
         self.function, self.result = function, result
         self.is_method, self.structure = form
         self.leaves = leaves
@@ -115,7 +117,9 @@ class Call:
         assumed = bool(self.result) and any(t.requires_grad for t in inputs)
         self.results = [
             _Result(
-                tuple(size if internals.unbacked_symbols(size) <= known else None for size in t.shape),
+                tuple(
+                    size if internals.unbacked_symbols(size) <= known else None for size in t.shape
+                ),
                 internals.memory_order(t),
                 t.dtype,
                 t.device,
@@ -129,7 +133,7 @@ class Call:
     def _try_body(self, args: Any, kwargs: Any) -> object:
         try:
             return self.function(*args, **kwargs)
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise Error(
             f"the opaque {self.name} cannot run on fake tensors, to give the shapes of its results "
@@ -143,9 +147,10 @@ class Call:
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         constants = tuple(_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves)
         if structure != self.result_structure or constants != self.result_leaves:
+            actual = internals.tree_unflatten(constants, structure)
+            traced = internals.tree_unflatten(self.result_leaves, self.result_structure)
             raise Error(
-                f"the opaque {self.name} returned {internals.tree_unflatten(constants, structure)}, "
-                f"but was compiled for {internals.tree_unflatten(self.result_leaves, self.result_structure)}: "
+                f"the opaque {self.name} returned {actual}, but was compiled for {traced}: "
                 "only the contents of its tensors may vary"
             )
         for tensor, expected in zip(tensors, self.results, strict=True):
@@ -176,7 +181,9 @@ def _attributes_kept_real(leaves: Sequence[object]) -> Iterator[None]:
 
 def _find(key: str) -> Call:
     if key not in _calls:
-        raise Error(f"the opaque call {key} belongs to another process, or to code that was dropped")
+        raise Error(
+            f"the opaque call {key} belongs to another process, or to code that was dropped"
+        )
     return _calls[key]
 
 
@@ -204,7 +211,7 @@ def _weights_in_closure(tape: _Tape) -> list[Tensor]:
     return [tensor for tensor in found if id(tensor) not in given]
 
 
-def _fresh(tensor: Tensor, order: Sequence[int], taken: set[int]) -> Tensor:
+def _fresh(tensor: Tensor, order: tuple[int, ...], taken: set[int]) -> Tensor:
     """An operator's results have the layout that it promised, and storage of their own."""
     tensor = tensor.detach()
     is_laid_out = tensor.permute(order).is_contiguous() and tensor.storage_offset() == 0
@@ -297,7 +304,7 @@ def _differentiate(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
 
 _forward.register_autograd(_differentiate, setup_context=_save)
 for _operator in (_forward, _backward):
-    _operator.register_effect(torch.library.EffectType.ORDERED)
+    _operator.register_effect(internals.ORDERED)
 
 
 def _record(
@@ -338,7 +345,9 @@ class _Opaque(Decoration):
         def opaque_call(*args: Any, **kwargs: Any) -> Any:
             if torch.compiler.is_dynamo_compiling():
                 return _record(function, result, is_method, args, kwargs)
-            return internals.call_uncompiled(_dispatch, opaque_call, function, result, is_method, args, kwargs)
+            return internals.call_uncompiled(
+                _dispatch, opaque_call, function, result, is_method, args, kwargs
+            )
 
         return opaque_call
 
@@ -391,7 +400,7 @@ class Runner(nn.Module):
         super().__init__()
         self.call = call
 
-    def forward(self, *args: Any) -> list[Tensor]:
+    def forward(self, *args: Any) -> Any:
         return _forward(*args)
 
 

@@ -1,6 +1,6 @@
 """Runs a graph on fake tensors, to give it types and to give ATen bodies to its other calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +26,7 @@ def _inputs(graph_module: fx.GraphModule, example_inputs: Sequence[object]) -> l
     placeholders = graph_module.graph.find_nodes(op="placeholder")
     if placeholders and all("example_value" in node.meta for node in placeholders):
         return [node.meta["example_value"] for node in placeholders]  # Dynamo's may be symbolic.
-    given = list(graph_module.graph.process_inputs(*example_inputs))  # type: ignore[no-untyped-call]
+    given = list(graph_module.graph.process_inputs(*example_inputs))
     defaults = [value for node in placeholders[len(given) :] for value in node.args]
     if len(given) + len(defaults) != len(placeholders):
         raise Error(f"the graph takes {len(placeholders)} inputs, but got {len(given)} examples")
@@ -76,7 +76,7 @@ class _Propagator:
             state = self.fake(dict([*module.named_parameters(), *module.named_buffers()]))
 
         def run(values: Sequence[object], state: dict[str, Any]) -> object:
-            given = iter(values)
+            given: Iterator[Any] = iter(values)
             args, kwargs = fx.map_arg((node.args, node.kwargs), lambda _: next(given))
             if module is not None:
                 return torch.func.functional_call(module, state, args, dict(kwargs))
@@ -87,7 +87,11 @@ class _Propagator:
         guess = effects.of_call(node, module)
         is_item = item_index(node) is not None and not isinstance(values[0], torch.Tensor)
         try:
-            if isinstance(node.target, internals.OpOverload) or is_item or guess.effect == "barrier":
+            if (
+                isinstance(node.target, internals.OpOverload)
+                or is_item
+                or guess.effect == "barrier"
+            ):
                 return run(values, state)
             if guess.effect == "ordered" and not _is_of_pytorch(module or node.target):
                 return run(values, state)  # It may do more than its ATen calls show.
@@ -108,7 +112,9 @@ class _Propagator:
         results: list[object] = []
 
         def flat(*given: object) -> list[object]:
-            passed = [new if new is not None else old for new, old in zip(given, values, strict=False)]
+            passed = [
+                new if new is not None else old for new, old in zip(given, values, strict=False)
+            ]
             results.append(run(passed, dict(zip(state, given[len(values) :], strict=True))))
             return [leaf for leaf in internals.tree_leaves(results) if isinstance(leaf, _TRACED)]
 
@@ -121,10 +127,10 @@ class _Propagator:
             seen is None and any(isinstance(leaf, _TRACED) for leaf in internals.tree_leaves(value))
             for seen, value in zip(traced, values, strict=True)
         )
-        if items and all(isinstance(item, torch.Tensor) for item in items):
-            if not (is_whole or hides_tensors):
-                graph = self._body(body, operands, [f"{node.target}.{name}" for name in state])
-                self.result.bodies[node] = graph, self._effects(body.graph, operands)
+        gives_tensors = items and all(isinstance(item, torch.Tensor) for item in items)
+        if gives_tensors and not (is_whole or hides_tensors):
+            graph = self._body(body, operands, [f"{node.target}.{name}" for name in state])
+            self.result.bodies[node] = graph, self._effects(body.graph, operands)
         return result
 
     def _body(self, traced: fx.GraphModule, operands: list[fx.Node], state: list[str]) -> fx.Graph:

@@ -116,7 +116,12 @@ class PreservedCalls:
         for call, class_name, spans_break in _calls_around(node):
             paths = [path for path, cls in modules if cls == class_name]
             path = next((path for path, cls in remaining if cls == class_name), (paths or [""])[-1])
-            entry = {"scope": call, "path": path, "class": class_name, "returns": self._returns[call]}
+            entry = {
+                "scope": call,
+                "path": path,
+                "class": class_name,
+                "returns": self._returns[call],
+            }
             if spans_break:
                 entry["inlined"] = "its body spans a graph break"
             entries.append(entry)

@@ -38,7 +38,14 @@ _ELEMENT_TYPES = {
 }
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
 _BARE_KEY = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
-_INFIX = {"Add": " + ", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%"}
+_INFIX = {
+    "Add": " + ",
+    "Mul": "*",
+    "FloorDiv": "//",
+    "CleanDiv": "//",
+    "Mod": "%",
+    "PythonMod": "%",
+}
 
 Extent = int | str
 

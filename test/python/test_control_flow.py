@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from harness import compiled, explained, matches_eager, placed
 
 import fxmlir
+from harness import compiled, explained, matches_eager, placed
 
 
 def branching(x):

@@ -48,7 +48,9 @@ def matrix():
 
 @pytest.mark.parametrize(("form", "situation"), list(matrix()))
 def test_no_mark_is_lost_and_none_leaks(form, situation):
-    assert verdict(lambda: fxmlir.annotate(placement="host"), fxmlir.patch, form, situation) == "held"
+    assert (
+        verdict(lambda: fxmlir.annotate(placement="host"), fxmlir.patch, form, situation) == "held"
+    )
 
 
 class Nested(nn.Module):
@@ -231,7 +233,9 @@ def test_patch_reaches_closures_and_is_undone():
 
     function, seen = make(3), []
     signature = inspect.signature(function)
-    run = torch.compile(lambda x: function(x), backend=lambda gm, _: seen.extend(marks_in(gm)) or gm)
+    run = torch.compile(
+        lambda x: function(x), backend=lambda gm, _: seen.extend(marks_in(gm)) or gm
+    )
     run(torch.ones(2))
     undo = fxmlir.patch(function, on_host)
     assert inspect.signature(function) == signature

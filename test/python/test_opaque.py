@@ -15,11 +15,6 @@ from fxmlir import opaque_calls
 BACKENDS = ["fxmlir", "aot_eager", "eager"]
 
 
-@pytest.fixture(autouse=True)
-def fresh_compiler():
-    torch.compiler.reset()
-
-
 def compiled(function, backend="fxmlir", **settings):
     return torch.compile(function, backend=backend, **{"fullgraph": True, **settings})
 

@@ -4,10 +4,10 @@ import warnings
 
 import pytest
 import torch
-from harness import compiled, explained, matches_eager, placed
 from torch import nn
 
 import fxmlir
+from harness import compiled, explained, matches_eager, placed
 
 on_host = fxmlir.annotate(placement="host")
 
@@ -101,7 +101,10 @@ def test_hints_are_typed_and_split_nothing():
 
     report = matches_eager(run, torch.ones(3), strict=True)
     assert report.launches == 1
-    assert [repr(sorted(op.hints.items())) for op in report.ops] == [repr(sorted(hints.items())), "[]"]
+    assert [repr(sorted(op.hints.items())) for op in report.ops] == [
+        repr(sorted(hints.items())),
+        "[]",
+    ]
 
 
 def test_a_mark_made_by_pytorch_is_honoured():

@@ -6,11 +6,11 @@ import subprocess
 import pytest
 import torch
 import transformers
-from harness import ROOT, compiled, explained, matches_eager, placed
 from torch import fx, nn
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 import fxmlir
+from harness import ROOT, compiled, explained, matches_eager, placed
 
 
 class Twice(nn.Module):
@@ -140,7 +140,7 @@ def test_the_example_pass_replaces_the_norms_of_llama(llama, tmp_path):
 
 
 def test_a_missing_plugin_or_pass_is_named():
-    with pytest.raises(Exception, match="no-such-plugin.so"):
+    with pytest.raises(Exception, match=r"no-such-plugin\.so"):
         compiled(lambda x: x.sin(), plugins=["no-such-plugin.so"])(torch.ones(2))
     with pytest.raises(Exception, match="no-such-pass"):
         compiled(lambda x: x.cos(), passes=["no-such-pass"])(torch.ones(2))

@@ -9,10 +9,10 @@ import threading
 
 import pytest
 import torch
-from harness import compiled, explained, placed
 from torch import nn
 
 import fxmlir
+from harness import compiled, explained, placed
 
 MARKUP = '</script><img src=x onerror="document.title=1">é\n"REPORT"'
 

@@ -194,7 +194,12 @@ def test_loading_imports_and_calls_nothing(tmp_path, monkeypatch):
         (calling('fx.call_method "sin"(%x, "a b" = 1)'), "keyword 'a b'"),
         (calling('fx.call_method "to"(%x, dtype("load"))'), "no dtype named 'load'"),
         (calling('fx.call_method "to"(%x, unheard_of())'), "unheard_of"),
-        (calling('fx.call_method "sin"(%x)').replace("object)", 'object {fx.name = "a=f()"})', 1), "input 'a=f"),
+        (
+            calling('fx.call_method "sin"(%x)').replace(
+                "object)", 'object {fx.name = "a=f()"})', 1
+            ),
+            "input 'a=f",
+        ),
     ],
 )
 def test_bad_ir_names_the_cause(text, message):
@@ -204,7 +209,7 @@ def test_bad_ir_names_the_cause(text, message):
 
 def test_an_unknown_callable_is_named_when_it_runs():
     module = fxmlir.from_mlir(calling('fx.call_function "aten.no_such_op.default"(%x)'), None)
-    with pytest.raises(fxmlir.Error, match="aten.no_such_op.default"):
+    with pytest.raises(fxmlir.Error, match=r"aten\.no_such_op\.default"):
         module(1)
 
 
@@ -212,7 +217,7 @@ def test_bad_example_inputs_name_the_cause():
     module = fx.symbolic_trace(Net())
     with pytest.raises(fxmlir.Error, match="takes 1 inputs, but got 0"):
         fxmlir.to_mlir(module, [])
-    with pytest.raises(fxmlir.Error, match="linear.*fails on the example inputs"):
+    with pytest.raises(fxmlir.Error, match=r"linear.*fails on the example inputs"):
         fxmlir.to_mlir(module, [torch.ones(2, 3)])
     with pytest.raises(TypeError, match="not Net"):
         fxmlir.to_mlir(Net())

@@ -52,7 +52,8 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) 
 def _headline(report: dict[str, Any]) -> list[str]:
     placed = Counter(op["placement"] for op in report["ops"])
     lines = [
-        f"{_count(report['launches'], 'launch', 'es')}, {_count(report['host_calls'], 'host call')}",
+        f"{_count(report['launches'], 'launch', 'es')}, "
+        f"{_count(report['host_calls'], 'host call')}",
         f"{_count(placed['device'], 'op')} on the device, {placed['host']:,} on the host, "
         f"{placed['constant']:,} constant; {_count(report['crossed_bytes'], 'byte')} crossed, "
         f"{report['transfer_bytes']:,} copied",
