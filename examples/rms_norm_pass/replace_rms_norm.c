@@ -1,6 +1,7 @@
 // A pass of your own: it replaces each preserved `LlamaRMSNorm` by one `aten.rms_norm`.
 //
-//   cc -shared -fPIC replace_rms_norm.c $(fxmlir config --pass-flags) -o libReplaceRmsNorm.so
+//   FLAGS=$(fxmlir config --pass-cflags --pass-libs)
+//   cc -shared -fPIC replace_rms_norm.c -o libReplaceRmsNorm.so $FLAGS
 //
 //   fxmlir.preserve(LlamaRMSNorm)
 //   torch.compile(model, backend="fxmlir", options={

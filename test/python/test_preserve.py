@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -37,9 +38,10 @@ def build_plugin(source, folder):
     """As a user does: outside the tree, against the installed headers."""
     prefix, library = folder / "prefix", folder / "plugin.so"
     subprocess.run(["cmake", "--install", ROOT / "build", "--prefix", prefix], check=True)
-    mlir = subprocess.check_output(["llvm-config-22", "--includedir"], text=True).strip()
-    flags = [f"-I{prefix}/include", f"-I{mlir}", f"-L{prefix}/lib", "-lFxmlir"]
-    subprocess.run(["cc", "-shared", "-fPIC", source, *flags, "-o", library], check=True)
+    config = [sys.executable, "-m", "fxmlir", "config", "--pass-cflags", "--pass-libs"]
+    flags = subprocess.check_output(config, text=True).split()
+    command = ["cc", "-shared", "-fPIC", f"-I{prefix}/include", source, *flags, "-o", library]
+    subprocess.run(command, check=True)
     return library
 
 
