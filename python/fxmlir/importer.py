@@ -19,6 +19,7 @@ from fxmlir import (
     references,
     spelling,
 )
+from fxmlir.decompositions import Decompositions
 from fxmlir.decoration import qualified_name
 from fxmlir.description import META_KEY, UNKNOWN, Describer, Description, item_index
 from fxmlir.propagation import Propagated, propagate
@@ -49,6 +50,7 @@ class _ModuleWriter:
     def __init__(self, owner: fx.GraphModule, settings: Settings) -> None:
         self.owner, self.settings = owner, settings
         self.root = references.Root(owner)
+        self.decompositions = Decompositions()
         self.has_marks = False
         self.calls: list[fx.Node] = []
         self.graphs: list[str] = []
@@ -203,7 +205,7 @@ class _GraphWriter:
             or node.meta.get("custom", {}).get("placement") in ("host", "constant")
         ):
             return None
-        return None
+        return self.module.decompositions.body_of(node)
 
     def _call(self, node: fx.Node) -> None:
         text, operands = self._arguments(node.args, node.kwargs)

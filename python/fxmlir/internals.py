@@ -549,3 +549,37 @@ def guard_compiled_frame(holds: Callable[[Mapping[str, Any]], bool], description
         builder.guard_manager.root.add_lambda_guard(holds, [description], guard.user_stack)
 
     install_guard(GlobalStateSource().make_guard(add))
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """PyTorch's own account of ATen ops in other ops, and of its primitives in ATen ops."""
+    from torch._decomp import decomposition_table
+
+    packets = [getattr(torch.ops.prims, name) for name in torch.ops.prims]
+    primitives = {op.default: op.impl_aten for op in packets if hasattr(op, "impl_aten")}
+    return {**decomposition_table, **primitives}
+
+
+def is_composite(op: OpOverload) -> bool:
+    """Whether the kernel of `op` only calls other ops."""
+    return op._can_decompose()
+
+
+def trace_without_guards(
+    function: Callable[..., Any], values: list[object], decompositions: Any
+) -> fx.GraphModule:
+    """Traces `function` on fresh fake tensors like `values`. Raises if it would add a guard."""
+    from torch._dispatch.python import enable_python_dispatcher
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def fresh(tensor: torch.Tensor) -> torch.Tensor:
+        return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
+
+    with (
+        fake_mode_for(values) as mode,
+        mode.shape_env.error_on_new_guards(),
+        enable_python_dispatcher(),
+        torch._C._DisableAutocast(),
+        torch.no_grad(),
+    ):
+        return make_fx(function, decompositions)(*tree_map_only(torch.Tensor, fresh, values))
