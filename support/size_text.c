@@ -183,7 +183,8 @@ const char *fxSizePrint(FxArena *arena, FxSize size) {
   FxText text = {};
   for (size_t i = 0; i < count; i++) {
     bool isNegative = pieces[i].coefficient < 0;
-    uint64_t magnitude = isNegative ? 0 - (uint64_t)pieces[i].coefficient : pieces[i].coefficient;
+    uint64_t magnitude =
+        isNegative ? 0 - (uint64_t)pieces[i].coefficient : (uint64_t)pieces[i].coefficient;
     fxTextFormat(arena, &text, "%s", isNegative ? (i ? " - " : "-") : (i ? " + " : ""));
     if (magnitude != 1 || !*pieces[i].text)
       fxTextFormat(arena, &text, "%" PRIu64 "%s", magnitude, *pieces[i].text ? "*" : "");

@@ -1,0 +1,186 @@
+// Transcendental functions. The f32 ones that models use are polynomials in vectors, good to a few
+// units in the last place, and keep NaN, infinities, signed zeros and denormals. The coefficients
+// are minimax fits of the relative error. Every other function calls libm for each lane.
+#include "targets/cpu/codegen/emit.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static Value add(CpuEmitter *e, Value a, Value b) { return cpuOp(e, LLVMFAdd, a, b); }
+static Value multiply(CpuEmitter *e, Value a, Value b) { return cpuOp(e, LLVMFMul, a, b); }
+static Value magnitude(CpuEmitter *e, Value x) {
+  return cpuIntrinsic(e, "llvm.fabs", x, nullptr, nullptr);
+}
+static Value multiplyAdd(CpuEmitter *e, Value a, Value b, Value c) {
+  return cpuIntrinsic(e, "llvm.fmuladd", a, b, c);
+}
+static Value test(CpuEmitter *e, Value x, LLVMRealPredicate predicate, double limit) {
+  return cpuCompareReal(e, predicate, x, cpuReal(x, limit));
+}
+static Value shiftBy(CpuEmitter *e, LLVMOpcode op, Value x, int count) {
+  return cpuOp(e, op, x, cpuInteger(x, count));
+}
+
+// Highest power first.
+static Value horner(CpuEmitter *e, Value x, const double *coefficients, size_t count) {
+  Value sum = cpuReal(x, coefficients[0]);
+  for (size_t i = 1; i < count; i++)
+    sum = multiplyAdd(e, sum, x, cpuReal(x, coefficients[i]));
+  return sum;
+}
+#define POLYNOMIAL(e, x, ...)                                                                      \
+  horner(e, x, (double[]){__VA_ARGS__}, FX_COUNT(((double[]){__VA_ARGS__})))
+
+// Adding this rounds to an integer, which is then the low bits of the sum.
+static constexpr double rounder = 0x1.8p23;
+static constexpr double ln2High = 0x1.62e43p-1;
+static constexpr double ln2Low = -0x1.05c61p-29;
+
+static Value emitExp(CpuEmitter *e, Value x) {
+  // Masked scores are -inf by the million, and an underflow can cost a hundred cycles.
+  Value vanishes = test(e, x, LLVMRealOLT, -104);
+  x = cpuChoose(e, vanishes, cpuReal(x, 0), x);
+  x = cpuChoose(e, test(e, x, LLVMRealOGT, 89), cpuReal(x, 89), x);
+  Value rounded = multiplyAdd(e, x, cpuReal(x, M_LOG2E), cpuReal(x, rounder));
+  Value n = add(e, rounded, cpuReal(x, -rounder));
+  Value r = multiplyAdd(e, n, cpuReal(x, -ln2High), x);
+  r = multiplyAdd(e, n, cpuReal(x, -ln2Low), r);
+  Value power =
+      POLYNOMIAL(e, r, 0.00139504724, 0.00836888091, 0.0416662062, 0.166665189, 0.5, 1, 1);
+
+  // 2**n may be no normal number, so half of it goes into the exponent and half is a factor.
+  Value exponent = shiftBy(e, LLVMShl, cpuBitcast(e, rounded, FX_I32), 22);
+  Value half = cpuOp(e, LLVMAnd, exponent, cpuInteger(exponent, 0xff800000));
+  Value rest = cpuOp(e, LLVMSub, shiftBy(e, LLVMShl, exponent, 1), half);
+  Value one = cpuInteger(half, 0x3f800000);
+  power = multiply(e, power, cpuBitcast(e, cpuOp(e, LLVMAdd, half, one), FX_F32));
+  power = multiply(e, power, cpuBitcast(e, cpuOp(e, LLVMAdd, rest, one), FX_F32));
+  return cpuChoose(e, vanishes, cpuReal(x, 0), power);
+}
+
+// x * P(x*x) / Q(x*x), and the sign of x alone from `limit` on.
+static Value saturate(CpuEmitter *e, Value x, Value p, Value q, double limit) {
+  Value ratio = cpuOp(e, LLVMFDiv, multiply(e, magnitude(e, x), p), q);
+  ratio = cpuChoose(e, test(e, ratio, LLVMRealOGT, 1), cpuReal(x, 1), ratio);
+  ratio = cpuChoose(e, test(e, magnitude(e, x), LLVMRealOGT, limit), cpuReal(x, 1), ratio);
+  return cpuIntrinsic(e, "llvm.copysign", ratio, x, nullptr);
+}
+
+static Value emitErf(CpuEmitter *e, Value x) {
+  Value t = multiply(e, x, x);
+  Value p = POLYNOMIAL(e, t, 2.05008513e-06, 0.000284883827, 0.00376565235, 0.0527488327,
+                       0.190407251, 1.12837915);
+  Value q =
+      POLYNOMIAL(e, t, 3.80917507e-05, 0.00116254468, 0.014969287, 0.114109441, 0.502076773, 1);
+  return saturate(e, x, p, q, 3.92);
+}
+
+static Value emitTanh(CpuEmitter *e, Value x) {
+  Value t = multiply(e, x, x);
+  Value p = POLYNOMIAL(e, t, 1.33053212e-08, 2.0573576e-05, 0.00349343299, 0.133792114, 1);
+  Value q = POLYNOMIAL(e, t, 7.75639778e-07, 0.000328210886, 0.0258687847, 0.467125265, 1);
+  return saturate(e, x, p, q, 9.01);
+}
+
+// Near 0, where exp(x) - 1 cancels, it is 2t / (1 - t) for t = tanh(x/2).
+static Value emitExpm1(CpuEmitter *e, Value x) {
+  Value t = emitTanh(e, multiply(e, x, cpuReal(x, 0.5)));
+  Value twice = add(e, t, t);
+  Value near = cpuOp(e, LLVMFDiv, twice, cpuOp(e, LLVMFSub, cpuReal(x, 1), t));
+  Value far = add(e, emitExp(e, x), cpuReal(x, -1));
+  Value size = magnitude(e, x);
+  near = cpuChoose(e, test(e, size, LLVMRealOLT, 0x1p-25), x, near);
+  return cpuChoose(e, test(e, size, LLVMRealOLT, 0.5), near, far);
+}
+
+static Value emitLog(CpuEmitter *e, Value x) {
+  Value isDenormal = test(e, x, LLVMRealOLT, 0x1p-126);
+  Value bits =
+      cpuBitcast(e, cpuChoose(e, isDenormal, multiply(e, x, cpuReal(x, 0x1p23)), x), FX_I32);
+  // x = 2**n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+  Value exponent = shiftBy(e, LLVMAShr, cpuOp(e, LLVMSub, bits, cpuInteger(bits, 0x3f3504f3)), 23);
+  bits = cpuOp(e, LLVMSub, bits, shiftBy(e, LLVMShl, exponent, 23));
+  Value f = add(e, cpuBitcast(e, bits, FX_F32), cpuReal(x, -1));
+  Value n = cpuEmitCast(e, FX_I32, FX_F32, exponent);
+  n = cpuChoose(e, isDenormal, add(e, n, cpuReal(x, -23)), n);
+  Value p = POLYNOMIAL(e, f, -0.0782631301, 0.130061829, -0.132082272, 0.141632698, -0.166112159,
+                       0.200030251, -0.250015181, 0.333333082, -0.499999892);
+  Value sum = multiplyAdd(e, multiply(e, f, f), p, f);
+  sum = multiplyAdd(e, n, cpuReal(x, ln2High), multiplyAdd(e, n, cpuReal(x, ln2Low), sum));
+  sum = cpuChoose(e, test(e, x, LLVMRealOEQ, INFINITY), x, sum);
+  sum = cpuChoose(e, test(e, x, LLVMRealOEQ, 0), cpuReal(x, -INFINITY), sum);
+  return cpuChoose(e, test(e, x, LLVMRealULT, 0), cpuReal(x, NAN), sum);
+}
+
+// The factor x / (u - 1) undoes the rounding of u = 1 + x.
+static Value emitLog1p(CpuEmitter *e, Value x) {
+  Value u = add(e, x, cpuReal(x, 1)), logarithm = emitLog(e, u);
+  Value corrected = multiply(e, logarithm, cpuOp(e, LLVMFDiv, x, add(e, u, cpuReal(x, -1))));
+  corrected = cpuChoose(e, test(e, x, LLVMRealOEQ, INFINITY), x, corrected);
+  return cpuChoose(e, test(e, u, LLVMRealOEQ, 1), x, corrected);
+}
+
+typedef struct Call {
+  CpuOpcode op;
+  Value operands[2];
+} Call;
+
+static Value callLibrary(CpuEmitter *e, const void *data) {
+  const Call *call = data;
+  unsigned count = call->operands[1] ? 2 : 1;
+  unsigned width = cpuMax(cpuWidth(call->operands[0]), cpuWidth(call->operands[1]));
+  Value result = cpuSplat(e, call->operands[0], width);
+  LLVMTypeRef real = width > 1 ? LLVMGetElementType(LLVMTypeOf(result)) : LLVMTypeOf(result);
+  LLVMTypeRef type = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, count, false);
+  char name[32];
+  snprintf(name, sizeof name, "%s%s", call->op == CPU_REM ? "fmod" : cpuOpcodeName(call->op),
+           LLVMGetTypeKind(real) == LLVMFloatTypeKind ? "f" : "");
+  Value callee = LLVMGetNamedFunction(e->module, name);
+  callee = callee ? callee : LLVMAddFunction(e->module, name, type);
+  if (width == 1)
+    return LLVMBuildCall2(e->builder, type, callee, (Value *)call->operands, count, "");
+
+  CpuFor lane = cpuBeginFor(e, cpuIndex(e, 0), cpuIndex(e, width), &result, 1);
+  Value scalars[2];
+  for (unsigned i = 0; i < count; i++)
+    scalars[i] = cpuWidth(call->operands[i]) > 1
+                     ? LLVMBuildExtractElement(e->builder, call->operands[i], lane.index, "")
+                     : call->operands[i];
+  Value scalar = LLVMBuildCall2(e->builder, type, callee, scalars, count, "");
+  result = LLVMBuildInsertElement(e->builder, result, scalar, lane.index, "");
+  cpuEndFor(e, &lane, cpuIndex(e, 1));
+  return result;
+}
+
+// Both are +-sin(r), where r is x less the nearest even, or odd, multiple of pi/2.
+static Value emitSinOrCos(CpuEmitter *e, CpuOpcode op, Value x) {
+  static const double halfPi[] = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50};
+  bool isCos = op == CPU_COS;
+  Value turns = multiplyAdd(e, x, cpuReal(x, M_1_PI), cpuReal(x, isCos ? 0.5 : 0));
+  Value rounded = add(e, turns, cpuReal(x, rounder));
+  Value n =
+      multiplyAdd(e, add(e, rounded, cpuReal(x, -rounder)), cpuReal(x, 2), cpuReal(x, -isCos));
+  Value r = x;
+  for (size_t i = 0; i < FX_COUNT(halfPi); i++)
+    r = cpuIntrinsic(e, "llvm.fma", n, cpuReal(x, -halfPi[i]), r);
+  Value t = multiply(e, r, r);
+  Value p = POLYNOMIAL(e, t, 2.60708143e-06, -0.000198103442, 0.00833307876, -0.166666601);
+  Value sine = cpuBitcast(e, multiplyAdd(e, multiply(e, r, t), p, r), FX_I32);
+  Value sign = shiftBy(e, LLVMShl, cpuBitcast(e, rounded, FX_I32), 31);
+  sine = cpuBitcast(e, cpuOp(e, LLVMXor, sine, sign), FX_F32);
+  sine = cpuChoose(e, test(e, x, LLVMRealOEQ, 0), isCos ? cpuReal(x, 1) : x, sine);
+  Value isLarge = cpuAny(e, test(e, magnitude(e, x), LLVMRealOGT, 65536));
+  return cpuUnless(e, isLarge, sine, callLibrary, &(Call){op, {x}});
+}
+
+Value cpuFunction(CpuEmitter *e, CpuOpcode op, Value a, Value b) {
+  static Value (*const approximations[CPU_CAST])(CpuEmitter *, Value) = {
+      [CPU_EXP] = emitExp,     [CPU_EXPM1] = emitExpm1, [CPU_LOG] = emitLog,
+      [CPU_LOG1P] = emitLog1p, [CPU_ERF] = emitErf,     [CPU_TANH] = emitTanh};
+  bool isSingle = LLVMTypeOf(a) == cpuType(e, FX_F32, cpuWidth(a));
+  if (isSingle && approximations[op])
+    return approximations[op](e, a);
+  if (isSingle && (op == CPU_SIN || op == CPU_COS))
+    return emitSinOrCos(e, op, a);
+  return callLibrary(e, &(Call){op, {a, b}});
+}

@@ -1,0 +1,29 @@
+// The state of emitting one nest, shared by its loops and its expressions.
+#pragma once
+
+#include "targets/cpu/codegen/emit.h"
+
+typedef struct CpuScope {
+  CpuEmitter *e;
+  const CpuNest *nest;
+  CpuArguments *buffers;
+  LLVMBasicBlockRef entry; // Reads the frame. It is closed last.
+  FxMap symbols, bases;    // What it has read so far.
+
+  CpuLoopSet bound;
+  Value indices[cpuMostLoops]; // For the vector loop, that of its first lane.
+  const CpuLoop *vector;
+  Value mask; // The lanes inside the vector loop's range; null if all are.
+
+  Value *values;              // By expression.
+  FX_VECTOR(size_t) computed; // In order, so that leaving a loop can forget those inside.
+  size_t *visits, visit;
+} CpuScope;
+
+// values.c
+Value cpuValue(CpuScope *scope, const CpuExpr *expr);
+// A size that is the same in all lanes, or else its value in the first.
+Value cpuSize(CpuScope *scope, FxSize size);
+void cpuEmitStore(CpuScope *scope, const CpuExpr *access, Value value, Value guard);
+// loops.c
+Value cpuEmitReduction(CpuScope *scope, const CpuExpr *reduction);

@@ -1,0 +1,178 @@
+// Making nodes.
+#include "targets/cpu/graph/graph.h"
+
+#include <math.h>
+#include <string.h>
+
+static const char *const names[] = {
+    "exp",  "expm1", "log",   "log1p", "sin",   "cos",   "tan",      "asin",  "acos",   "atan",
+    "sinh", "cosh",  "tanh",  "asinh", "acosh", "atanh", "erf",      "erfc",  "pow",    "atan2",
+    "rem",  "sqrt",  "rsqrt", "div",   "floor", "ceil",  "round",    "trunc", "neg",    "abs",
+    "not",  "add",   "sub",   "mul",   "max",   "min",   "copysign", "and",   "or",     "xor",
+    "shl",  "shr",   "eq",    "ne",    "lt",    "le",    "gt",       "ge",    "select", "cast"};
+static_assert(FX_COUNT(names) == CPU_CAST + 1);
+
+const char *cpuOpcodeName(CpuOpcode op) { return names[op]; }
+
+CpuOpcode cpuOpcodeNamed(const char *name) {
+  for (size_t op = 0; op < FX_COUNT(names); op++)
+    if (!strcmp(name, names[op]))
+      return op;
+  return CPU_INPUT;
+}
+
+static const void *keep(CpuGraph *graph, FxText *key, const void *items, size_t bytes) {
+  if (!items)
+    return nullptr;
+  fxTextAppend(graph->arena, key, items, bytes);
+  return fxArenaCopy(graph->arena, items, bytes);
+}
+
+CpuNode *cpuNode(CpuGraph *graph, CpuNode node) {
+  // Nothing may read an empty tensor, so it need not be computed either.
+  if (fxSizeIs(fxSizeProduct(node.shape, node.rank), 0))
+    node = (CpuNode){CPU_CONSTANT, .dtype = node.dtype, .rank = node.rank, .shape = node.shape};
+
+  FxText key = {};
+  int64_t scalars[] = {node.op,         node.combine, node.dtype,
+                       node.isUnrolled, node.rank,    node.operandCount,
+                       node.axisCount,  node.integer, (intptr_t)node.data};
+  fxTextAppend(graph->arena, &key, (const char *)scalars, sizeof scalars);
+  fxTextAppend(graph->arena, &key, (const char *)&node.real, sizeof node.real);
+  size_t startCount = node.operandCount ? node.operands[0]->rank : 1;
+  node.shape = keep(graph, &key, node.shape, node.rank * sizeof(FxSize));
+  node.starts = keep(graph, &key, node.starts, startCount * sizeof(FxSize));
+  node.operands = (CpuNode *const *)keep(graph, &key, (const void *)node.operands,
+                                         node.operandCount * sizeof(CpuNode *));
+  node.axes = keep(graph, &key, node.axes, node.axisCount * sizeof(int64_t));
+  node.steps = keep(graph, &key, node.steps, node.axisCount * sizeof(int64_t));
+
+  void **slot = fxMapSlotBytes(graph->arena, &graph->known, key.items, key.count);
+  if (!*slot) {
+    node.id = graph->nodes.count;
+    *slot = fxArenaCopy(graph->arena, &node, sizeof node);
+    FX_PUSH(graph->arena, graph->nodes, (CpuNode *)*slot);
+    for (size_t i = 0; i < node.operandCount; i++)
+      node.operands[i]->userCount++;
+  }
+  return *slot;
+}
+
+CpuNode *cpuConstant(CpuGraph *graph, FxDtype dtype, double value) {
+  bool isFloat = fxDtypeIsFloat(dtype);
+  return cpuNode(graph, (CpuNode){CPU_CONSTANT, .dtype = dtype, .real = isFloat ? value : 0,
+                                  .integer = isFloat ? 0 : (int64_t)value});
+}
+
+CpuNode cpuIdentity(CpuOpcode combine, FxDtype dtype) {
+  CpuNode identity = {CPU_CONSTANT, .dtype = dtype};
+  bool isSigned = dtype != FX_BOOL && dtype != FX_U8;
+  int64_t largest = isSigned ? INT64_MAX >> (64 - 8 * fxDtypeBytes(dtype)) : -1;
+  if (fxDtypeIsFloat(dtype))
+    identity.real = combine == CPU_MAX   ? -INFINITY
+                    : combine == CPU_MIN ? INFINITY
+                                         : combine == CPU_MUL;
+  else if (combine == CPU_MAX || combine == CPU_MIN)
+    identity.integer = combine == CPU_MIN ? largest : ~largest;
+  else
+    identity.integer = combine == CPU_AND ? -1 : combine == CPU_MUL;
+  return identity;
+}
+
+CpuNode *cpuCast(CpuGraph *graph, CpuNode *x, FxDtype dtype) {
+  if (x->dtype == dtype)
+    return x;
+  return cpuNode(graph, (CpuNode){CPU_CAST, .dtype = dtype, .rank = x->rank, .shape = x->shape,
+                                  .operandCount = 1, .operands = &x});
+}
+
+CpuNode *cpuBinary(CpuGraph *graph, CpuOpcode op, CpuNode *a, CpuNode *b) {
+  return cpuNode(graph, (CpuNode){op, .dtype = a->dtype, .rank = a->rank, .shape = a->shape,
+                                  .operandCount = 2, .operands = (CpuNode *[]){a, b}});
+}
+
+static bool hasShape(const CpuNode *node, size_t rank, const FxSize *shape) {
+  bool same = node->rank == rank;
+  for (size_t i = 0; same && i < rank; i++)
+    same = fxSizeEqual(node->shape[i], shape[i]);
+  return same;
+}
+
+CpuNode *cpuReshape(CpuGraph *graph, CpuNode *x, size_t rank, const FxSize *shape) {
+  if (hasShape(x, rank, shape))
+    return x;
+  return cpuNode(graph, (CpuNode){CPU_RESHAPE, .dtype = x->dtype, .rank = rank, .shape = shape,
+                                  .operandCount = 1, .operands = &x});
+}
+
+CpuNode *cpuView(CpuGraph *graph, CpuNode *x, size_t rank, const FxSize *shape, const int64_t *axes,
+                 const int64_t *steps, const FxSize *starts) {
+  static const FxSize zeros[cpuMostAxes];
+  int64_t allSteps[cpuMostAxes];
+  bool isWhole = hasShape(x, rank, shape);
+  for (size_t i = 0; i < rank; i++) {
+    allSteps[i] = steps ? steps[i] : 1;
+    isWhole &= axes[i] == (int64_t)i && allSteps[i] == 1;
+  }
+  if (isWhole)
+    return x;
+  return cpuNode(graph,
+                 (CpuNode){CPU_VIEW, .dtype = x->dtype, .rank = rank, .shape = shape,
+                           .operandCount = 1, .operands = &x, .axisCount = rank, .axes = axes,
+                           .steps = allSteps, .starts = starts ? starts : zeros});
+}
+
+CpuNode *cpuTranspose(CpuGraph *graph, CpuNode *x, const int64_t *permutation) {
+  FxSize shape[cpuMostAxes];
+  for (size_t i = 0; i < x->rank; i++)
+    shape[i] = x->shape[permutation[i]];
+  return cpuView(graph, x, x->rank, shape, permutation, nullptr, nullptr);
+}
+
+CpuNode *cpuPad(CpuGraph *graph, CpuNode *x, CpuNode *value, const FxSize *shape,
+                const FxSize *low) {
+  bool isWhole = hasShape(x, x->rank, shape);
+  for (size_t i = 0; i < x->rank; i++)
+    isWhole &= fxSizeIs(low[i], 0);
+  if (isWhole)
+    return x;
+  return cpuNode(graph,
+                 (CpuNode){CPU_PAD, .dtype = x->dtype, .rank = x->rank, .shape = shape,
+                           .operandCount = 2, .operands = (CpuNode *[]){x, value}, .starts = low});
+}
+
+bool cpuHasAxis(const CpuNode *node, size_t axis) {
+  for (size_t i = 0; i < node->axisCount; i++)
+    if (node->axes[i] == (int64_t)axis)
+      return true;
+  return false;
+}
+
+static constexpr double typicalSize = 64;
+
+static double estimateAtom(const FxAtom *atom) {
+  if (atom->kind == FX_SYMBOL)
+    return typicalSize;
+  double left = cpuEstimate(atom->left), right = cpuEstimate(atom->right);
+  return atom->kind == FX_FLOOR_DIV ? left / fmax(right, 1)
+         : atom->kind == FX_MAX     ? fmax(left, right)
+                                    : fmin(left, right);
+}
+
+double cpuEstimate(FxSize size) {
+  double sum = (double)size.constant;
+  FX_EACH_TERM (term, size) {
+    double product = (double)term->coefficient;
+    for (size_t i = 0; i < term->count; i++)
+      product *= estimateAtom(term->factors[i]);
+    sum += product;
+  }
+  return size.terms ? fmax(fabs(sum), 2) : fabs(sum);
+}
+
+double cpuElements(const CpuNode *node) {
+  double count = 1;
+  for (size_t i = 0; i < node->rank; i++)
+    count *= cpuEstimate(node->shape[i]);
+  return count;
+}

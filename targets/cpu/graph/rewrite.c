@@ -1,0 +1,241 @@
+// The larger device ops in terms of nodes.
+#include "targets/cpu/graph/graph.h"
+
+#include <string.h>
+
+// A longer reduction runs in stages, which gives threads their shares and keeps sums accurate.
+static constexpr double longestReduction = 32768;
+static constexpr int64_t reductionChunk = 4096;
+// Windows with up to this many elements are unrolled.
+static constexpr int64_t largestUnrolledWindow = 49;
+
+static FxSize ceilDiv(FxSize a, int64_t b) {
+  return fxSizeFloorDiv(fxSizeAdd(a, fxNumber(b - 1)), fxNumber(b));
+}
+
+static CpuNode *reduceAtOnce(CpuGraph *graph, CpuNode *x, CpuOpcode combine, size_t count,
+                             const int64_t *axes, bool isUnrolled) {
+  FxSize shape[cpuMostAxes];
+  CpuNode node = {CPU_REDUCE,     combine,           x->dtype,           .isUnrolled = isUnrolled,
+                  .shape = shape, .operandCount = 1, .axisCount = count, .operands = &x,
+                  .axes = axes};
+  for (size_t i = 0; i < x->rank; i++)
+    if (!cpuHasAxis(&node, i))
+      shape[node.rank++] = x->shape[i];
+  return cpuNode(graph, node);
+}
+
+// Views `axis` of `x` as `outer` runs of `inner`, which together must be as long.
+static CpuNode *splitAxis(CpuGraph *graph, CpuNode *x, size_t axis, FxSize outer, FxSize inner) {
+  FxSize shape[cpuMostAxes];
+  for (size_t i = 0; i < x->rank; i++)
+    shape[i + (i > axis)] = x->shape[i];
+  shape[axis] = outer;
+  shape[axis + 1] = inner;
+  return cpuReshape(graph, x, x->rank + 1, shape);
+}
+
+// Shortens `axis` of `x` by reducing chunks of it.
+static CpuNode *reduceChunks(CpuGraph *graph, CpuNode *x, CpuOpcode combine, int64_t axis) {
+  FxSize shape[cpuMostAxes], low[cpuMostAxes] = {}, chunk = fxNumber(reductionChunk);
+  FxSize chunks = ceilDiv(x->shape[axis], reductionChunk);
+  memcpy(shape, x->shape, x->rank * sizeof *shape);
+  shape[axis] = fxSizeMul(chunks, chunk);
+  CpuNode *padded = cpuPad(graph, x, cpuNode(graph, cpuIdentity(combine, x->dtype)), shape, low);
+  return reduceAtOnce(graph, splitAxis(graph, padded, axis, chunks, chunk), combine, 1,
+                      &(int64_t){axis + 1}, false);
+}
+
+CpuNode *cpuReduce(CpuGraph *graph, CpuNode *x, CpuOpcode combine, size_t count,
+                   const int64_t *axes) {
+  if (!count)
+    return x;
+  double length = 1, inner = 1;
+  size_t outerCount = count;
+  for (size_t i = count; i--;) {
+    length *= cpuEstimate(x->shape[axes[i]]);
+    if (inner < reductionChunk / 16.0) {
+      inner = length;
+      outerCount = i;
+    }
+  }
+  FxSize longest = x->shape[axes[outerCount]];
+  // A symbolic size may be any length; where it leaves few results, nothing else would be shared.
+  bool mayBeLong = longest.terms && cpuElements(x) < 4 * length;
+  if (length <= longestReduction && !mayBeLong)
+    return reduceAtOnce(graph, x, combine, count, axes, false);
+
+  bool isChunked = cpuEstimate(longest) > longestReduction || (mayBeLong && !outerCount);
+  size_t left = outerCount + (isChunked || !outerCount);
+  CpuNode *partial = isChunked ? reduceChunks(graph, x, combine, axes[outerCount]) : x;
+  if (left < count)
+    partial = reduceAtOnce(graph, partial, combine, count - left, axes + left, false);
+  partial->isStored |= partial != x;
+  return reduceAtOnce(graph, partial, combine, left, axes, false);
+}
+
+// Reduces the last `count` axes, which are those of a window.
+static CpuNode *reduceWindow(CpuGraph *graph, CpuNode *x, CpuOpcode combine, size_t count) {
+  int64_t axes[cpuMostAxes];
+  for (size_t i = 0; i < count; i++)
+    axes[i] = (int64_t)(x->rank - count + i);
+  FxSize elements = fxSizeProduct(x->shape + x->rank - count, count);
+  bool isUnrolled = !elements.terms && elements.constant <= largestUnrolledWindow;
+  return reduceAtOnce(graph, x, combine, count, axes, isUnrolled);
+}
+
+// Slides a window over the axes from `first` on. They come out as `positions`, then the window's.
+static CpuNode *slideWindow(CpuGraph *graph, CpuNode *x, CpuNode *outside, size_t first,
+                            const FxSize *positions, CpuWindow window) {
+  FxSize reach[cpuMostAxes], low[cpuMostAxes] = {}, shape[cpuMostAxes];
+  int64_t axes[cpuMostAxes], steps[cpuMostAxes];
+  size_t count = x->rank - first;
+  for (size_t i = 0; i < x->rank; i++) {
+    reach[i] = shape[i] = x->shape[i];
+    axes[i] = (int64_t)i;
+    steps[i] = 1;
+  }
+  for (size_t i = 0; i < count; i++) {
+    size_t position = first + i, offset = x->rank + i;
+    shape[position] = positions[i];
+    shape[offset] = window.extents[i];
+    axes[offset] = (int64_t)position;
+    steps[position] = window.strides[i];
+    steps[offset] = window.dilations[i];
+    low[position] = window.low[i];
+    FxSize last = fxSizeAdd(fxSizeMul(positions[i], fxNumber(window.strides[i])),
+                            fxSizeMul(window.extents[i], fxNumber(window.dilations[i])));
+    reach[position] = fxSizeAdd(last, fxNumber(1 - window.strides[i] - window.dilations[i]));
+  }
+  CpuNode *padded = cpuPad(graph, x, outside, reach, low);
+  return cpuView(graph, padded, x->rank + count, shape, axes, steps, nullptr);
+}
+
+CpuNode *cpuWindowReduce(CpuGraph *graph, CpuNode *x, CpuOpcode combine, const FxSize *shape,
+                         CpuWindow window) {
+  CpuNode *identity = cpuNode(graph, cpuIdentity(combine, x->dtype));
+  return reduceWindow(graph, slideWindow(graph, x, identity, 0, shape, window), combine, x->rank);
+}
+
+// Multiplies two operands, each viewed as `shape` along its own `axes`.
+static CpuNode *multiplyViews(CpuGraph *graph, FxDtype dtype, size_t rank, const FxSize *shape,
+                              CpuNode *a, const int64_t *axesOfA, CpuNode *b,
+                              const int64_t *axesOfB) {
+  a = cpuCast(graph, cpuView(graph, a, rank, shape, axesOfA, nullptr, nullptr), dtype);
+  b = cpuCast(graph, cpuView(graph, b, rank, shape, axesOfB, nullptr, nullptr), dtype);
+  return cpuBinary(graph, dtype == FX_BOOL ? CPU_AND : CPU_MUL, a, b);
+}
+
+CpuNode *cpuMatmul(CpuGraph *graph, CpuNode *a, CpuNode *b, FxDtype dtype) {
+  int64_t last = (int64_t)a->rank - 1, axesOfA[cpuMostAxes], axesOfB[cpuMostAxes];
+  FxSize shape[cpuMostAxes], depth = a->shape[last];
+  memcpy(shape, a->shape, a->rank * sizeof *shape);
+  shape[last] = b->shape[last];
+  bool isTiled = (dtype == FX_F32 || dtype == FX_F64) && fxDtypeIsFloat(a->dtype) &&
+                 cpuEstimate(depth) > 1 &&
+                 cpuEstimate(shape[last - 1]) * cpuEstimate(shape[last]) > 1;
+  if (isTiled)
+    return cpuNode(graph, (CpuNode){CPU_MATMUL, .dtype = dtype, .rank = a->rank, .shape = shape,
+                                    .operandCount = 2, .operands = (CpuNode *[]){a, b}});
+
+  for (int64_t i = 0; i <= last; i++)
+    axesOfA[i] = axesOfB[i] = i;
+  shape[last + 1] = depth;
+  axesOfA[last] = axesOfB[last - 1] = -1;
+  axesOfA[last + 1] = last;
+  axesOfB[last + 1] = last - 1;
+  CpuNode *products = multiplyViews(graph, dtype, a->rank + 1, shape, a, axesOfA, b, axesOfB);
+  return cpuReduce(graph, products, dtype == FX_BOOL ? CPU_OR : CPU_ADD, 1, &(int64_t){last + 1});
+}
+
+// With one channel to a group there is nothing to tile. `patches` is [N, G, positions, window].
+static CpuNode *convolveDepthwise(CpuGraph *graph, CpuNode *patches, CpuNode *weight, FxDtype dtype,
+                                  FxSize outputsPerGroup) {
+  size_t spatial = weight->rank - 2, rank = 3 + 2 * spatial;
+  FxSize shape[cpuMostAxes] = {patches->shape[0], patches->shape[1], outputsPerGroup};
+  int64_t patchAxes[cpuMostAxes] = {0, 1, -1}, weightAxes[cpuMostAxes] = {-1, 0, 1};
+  for (size_t i = 3; i < rank; i++) {
+    shape[i] = patches->shape[i - 1];
+    patchAxes[i] = (int64_t)i - 1;
+    weightAxes[i] = i < 3 + spatial ? -1 : (int64_t)(i - spatial);
+  }
+  weight = splitAxis(graph, weight, 0, shape[1], outputsPerGroup);
+  CpuNode *products =
+      multiplyViews(graph, dtype, rank, shape, patches, patchAxes, weight, weightAxes);
+  return reduceWindow(graph, products, CPU_ADD, spatial);
+}
+
+CpuNode *cpuConv(CpuGraph *graph, CpuNode *x, CpuNode *weight, FxDtype dtype, const FxSize *shape,
+                 int64_t groups, CpuWindow window) {
+  size_t spatial = x->rank - 2;
+  FxSize groupCount = fxNumber(groups), outputs = fxSizeFloorDiv(shape[1], groupCount);
+  CpuNode *patches = slideWindow(graph, x, cpuConstant(graph, x->dtype, 0), 2, shape + 2, window);
+  if (groups > 1 && fxSizeIs(weight->shape[1], 1))
+    return cpuReshape(graph, convolveDepthwise(graph, patches, weight, dtype, outputs), x->rank,
+                      shape);
+
+  // From [N, G, C, positions, window] to a matrix for each group: [G, C * window, N * positions].
+  int64_t order[cpuMostAxes] = {1, 2};
+  for (size_t i = 0; i < spatial; i++) {
+    order[2 + i] = (int64_t)(3 + spatial + i);
+    order[3 + spatial + i] = (int64_t)(3 + i);
+  }
+  FxSize depth = fxSizeProduct(weight->shape + 1, spatial + 1);
+  FxSize pixels = fxSizeProduct(shape + 2, spatial);
+  patches = cpuTranspose(graph, splitAxis(graph, patches, 1, groupCount, weight->shape[1]), order);
+  patches =
+      cpuReshape(graph, patches, 3, (FxSize[]){groupCount, depth, fxSizeMul(shape[0], pixels)});
+  weight = cpuReshape(graph, weight, 3, (FxSize[]){groupCount, outputs, depth});
+  CpuNode *product = cpuMatmul(graph, weight, patches, dtype);
+  product = cpuReshape(graph, product, 3, (FxSize[]){shape[1], shape[0], pixels});
+  return cpuReshape(graph, cpuTranspose(graph, product, (int64_t[]){1, 0, 2}), x->rank, shape);
+}
+
+// Each element becomes the first of a padded run. What overhangs the end is for `cpuPad` to crop.
+CpuNode *cpuDilate(CpuGraph *graph, CpuNode *x, CpuNode *value, const int64_t *dilations) {
+  FxSize single[cpuMostAxes], runs[cpuMostAxes], shape[cpuMostAxes], low[cpuMostAxes] = {};
+  bool isDilated = false;
+  for (size_t i = 0; i < x->rank; i++) {
+    single[2 * i] = runs[2 * i] = x->shape[i];
+    single[2 * i + 1] = fxNumber(1);
+    runs[2 * i + 1] = fxNumber(dilations[i]);
+    shape[i] = fxSizeMul(x->shape[i], runs[2 * i + 1]);
+    isDilated |= dilations[i] != 1;
+  }
+  if (!isDilated)
+    return x;
+  CpuNode *padded = cpuPad(graph, cpuReshape(graph, x, 2 * x->rank, single), value, runs, low);
+  CpuNode *spread = cpuReshape(graph, padded, x->rank, shape);
+  spread->isStored = true;
+  return spread;
+}
+
+CpuNode *cpuArgsort(CpuGraph *graph, CpuNode *x, int64_t axis, bool descending) {
+  int64_t swap[cpuMostAxes], last = (int64_t)x->rank - 1;
+  for (int64_t i = 0; i <= last; i++)
+    swap[i] = i == axis ? last : i == last ? axis : i;
+  CpuNode *keys = cpuTranspose(graph, x, swap);
+  keys = cpuCast(graph, keys, fxDtypeIsFloat(x->dtype) ? FX_F64 : FX_I64);
+  CpuNode *order =
+      cpuNode(graph, (CpuNode){CPU_ARGSORT, .dtype = FX_I64, .rank = x->rank, .shape = keys->shape,
+                               .operandCount = 1, .operands = &keys, .integer = descending});
+  return cpuTranspose(graph, order, swap);
+}
+
+static CpuNode *repeatHeads(CpuGraph *graph, CpuNode *x, FxSize heads) {
+  if (fxSizeEqual(heads, x->shape[1]))
+    return x;
+  const FxSize *from = x->shape;
+  FxSize shape[] = {from[0], from[1], fxSizeFloorDiv(heads, from[1]), from[2], from[3]};
+  CpuNode *repeated = cpuView(graph, x, 5, shape, (int64_t[]){0, 1, -1, 2, 3}, nullptr, nullptr);
+  return cpuReshape(graph, repeated, 4, (FxSize[]){from[0], heads, from[2], from[3]});
+}
+
+CpuNode *cpuAttention(CpuGraph *graph, CpuNode attention) {
+  CpuNode *operands[4];
+  for (size_t i = 0; i < attention.operandCount; i++)
+    operands[i] = repeatHeads(graph, attention.operands[i], attention.shape[1]);
+  attention.op = CPU_ATTENTION;
+  attention.operands = operands;
+  return cpuNode(graph, attention);
+}

@@ -1,0 +1,45 @@
+// Makes a plan's object files callable.
+#include "support/error.h"
+#include "targets/cpu/codegen/codegen.h"
+#include "targets/cpu/run/run.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/LLJIT.h>
+#include <string.h>
+
+static bool check(LLVMErrorRef failure, FxError *error) {
+  if (!failure)
+    return true;
+  char *message = LLVMGetErrorMessage(failure);
+  fxFail(error, FX_ERROR_FAILED, "cannot load kernels: %s", message);
+  LLVMDisposeErrorMessage(message);
+  return false;
+}
+
+bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, int64_t kernelCount,
+                 CpuCode *code, FxError *error) {
+  cpuInitializeLlvm();
+  bool succeeded = check(LLVMOrcCreateLLJIT(&code->jit, nullptr), error);
+  for (int64_t offset = 0, length; succeeded && offset < bytes; offset += length) {
+    memcpy(&length, objects + offset, sizeof length);
+    offset += sizeof length;
+    LLVMMemoryBufferRef object =
+        LLVMCreateMemoryBufferWithMemoryRangeCopy(objects + offset, length, "");
+    succeeded =
+        check(LLVMOrcLLJITAddObjectFile(code->jit, LLVMOrcLLJITGetMainJITDylib(code->jit), object),
+              error);
+  }
+  code->kernels = FX_NEW(arena, typeof(*code->kernels), kernelCount);
+  for (int64_t i = 0; succeeded && i < kernelCount; i++) {
+    LLVMOrcExecutorAddress address;
+    succeeded =
+        check(LLVMOrcLLJITLookup(code->jit, &address, fxArenaFormat(arena, "k%ld", i)), error);
+    memcpy((void *)&code->kernels[i], &address, sizeof address);
+  }
+  return succeeded;
+}
+
+void cpuUnlinkCode(CpuCode *code) {
+  if (code->jit)
+    check(LLVMOrcDisposeLLJIT(code->jit), &(FxError){});
+}

@@ -1,0 +1,98 @@
+// Turns the stored nodes of a graph into the steps of a plan.
+#pragma once
+
+#include "targets/cpu/codegen/codegen.h"
+
+typedef struct CpuSchedule {
+  CpuGraph *graph;
+  const CpuMachine *machine;
+  CpuKernels *kernels;
+  FX_VECTOR(CpuStep) steps;
+  FX_VECTOR(CpuBuffer) buffers;
+  FX_VECTOR(int64_t) arguments;
+  FxText sizes, data;
+  int64_t sizeCount;
+  FxMap numbers;
+} CpuSchedule;
+
+// launch.c
+void cpuScheduleLaunch(CpuSchedule *schedule, const FxLaunch *launch);
+
+// steps.c
+// The word that stands for `size` in a plan.
+int64_t cpuWord(CpuSchedule *schedule, FxSize size);
+int64_t cpuAddBuffer(CpuSchedule *schedule, CpuBuffer buffer);
+// Keeps `buffer` alive through the step that is being made, and returns it.
+int64_t cpuTouch(CpuSchedule *schedule, int64_t buffer);
+// A dense tensor in the workspace. `order` lists its axes from the outside in; null is row-major.
+const CpuTensor *cpuAllocate(CpuSchedule *schedule, const CpuNode *node, const size_t *order);
+// Allocates for `node` in the order that `loops` walk `index`, so that stores are contiguous.
+const CpuTensor *cpuAllocateAlong(CpuSchedule *schedule, const CpuNest *nest, const CpuLoops *loops,
+                                  const CpuNode *node, const FxSize *index);
+const FxSize *cpuDenseStrides(CpuGraph *graph, const CpuNode *node, const size_t *order);
+CpuCall cpuAddCall(CpuSchedule *schedule, const CpuNest *nest);
+void cpuAddStep(CpuSchedule *schedule, CpuStep step);
+
+// Each of these computes `node` into `into`, or into a tensor of its own choosing if that is null.
+// map.c
+const CpuTensor *cpuScheduleMap(CpuSchedule *schedule, const CpuNode *node, const CpuTensor *into);
+const CpuTensor *cpuScheduleConcat(CpuSchedule *schedule, const CpuNode *node,
+                                   const CpuTensor *into);
+const CpuTensor *cpuScheduleScatter(CpuSchedule *schedule, const CpuNode *node,
+                                    const CpuTensor *into);
+const CpuTensor *cpuScheduleScan(CpuSchedule *schedule, const CpuNode *node, const CpuTensor *into);
+const CpuTensor *cpuScheduleArgsort(CpuSchedule *schedule, const CpuNode *node,
+                                    const CpuTensor *into);
+// matmul.c
+const CpuTensor *cpuScheduleMatmul(CpuSchedule *schedule, const CpuNode *node,
+                                   const CpuTensor *into);
+// attention.c
+const CpuTensor *cpuScheduleAttention(CpuSchedule *schedule, const CpuNode *node,
+                                      const CpuTensor *into);
+
+// contraction.c: what matmul and attention share.
+
+// A batch of matrices: a node, and which of its last two axes is which group of a kernel. For an
+// operand, the rows are the depth that is summed over.
+typedef struct CpuOperand {
+  const CpuNode *node;
+  bool areLanesLast;
+} CpuOperand;
+
+// How an operand lies in memory. Strides are in elements, and 0 where there is no single one.
+typedef struct CpuPlacement {
+  bool isStrided; // The whole operand is a CpuMatrix.
+  FxSize laneStride, depthStride;
+  int64_t buffer;
+} CpuPlacement;
+
+static inline FxSize cpuLaneExtent(CpuOperand operand) {
+  return operand.node->shape[operand.node->rank - 2 + operand.areLanesLast];
+}
+static inline FxSize cpuRowExtent(CpuOperand operand) {
+  return operand.node->shape[operand.node->rank - 1 - operand.areLanesLast];
+}
+
+void cpuOpenOperand(CpuNest *nest, CpuOperand operand, FxSize *index);
+// Addresses a thread's scratch by the index of `operand`. Lanes are contiguous, or else rows.
+CpuTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slot, FxDtype dtype,
+                     bool areLanesContiguous);
+CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand);
+// Describes an operand as a matrix, after a step that copies it if it is none.
+CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand);
+// `lanes` tells which widths can occur. `rows` is the operand whose lanes are the product's rows.
+CpuTiles cpuTiles(CpuSchedule *schedule, CpuOperand rows, FxSize lanes, FxDtype dtype, bool isDot);
+CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
+                      FxDtype dtype, bool isDot);
+CpuCall cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot);
+
+typedef struct CpuEpilogue {
+  const CpuNode *root;
+  const CpuTensor *into; // Set if it was null.
+  CpuOperand sums;       // The contraction.
+  FxDtype dtype;
+  bool isDot;
+  int64_t rowGranule; // Set.
+} CpuEpilogue;
+
+CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue);
