@@ -72,3 +72,11 @@ MlirAttribute fxMakeVersion(MlirContext context) {
 void fxEmitRemark(MlirLocation location, const char *message) {
   emitRemark(unwrap(location), message);
 }
+
+void fxEmitWarning(MlirLocation location, const char *message) {
+  emitWarning(unwrap(location), message);
+}
+
+size_t fxEditDistance(const char *a, const char *b) {
+  return StringRef(a).edit_distance_insensitive(b);
+}

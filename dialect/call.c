@@ -1,6 +1,7 @@
 #include "dialect/call.h"
 
 #include "dialect/limits.h"
+#include "dialect/shim.h"
 
 #include <string.h>
 
@@ -95,13 +96,36 @@ bool fxCallHasEffects(MlirOperation call) {
   return fxHas(call, "fx.effect") || fxLength(fxAttribute(call, "fx.writes"));
 }
 
+bool fxIsSizeArithmetic(MlirOperation op) {
+  intptr_t count = mlirOperationGetNumResults(op);
+  for (intptr_t i = 0; i < count; i++)
+    if (!fxSizeTypeExpression(mlirValueGetType(mlirOperationGetResult(op, i))).ptr)
+      return false;
+  return count && fxIsCall(op) && !fxCallHasEffects(op);
+}
+
+bool fxRunsInPyTorch(MlirOperation call) { return fxTextIs(fxAttribute(call, "fx.claimed"), "fx"); }
+
+void fxClearDeviceMarks(MlirOperation call) {
+  fxSetAttribute(call, "fx.lowered", (MlirAttribute){});
+  fxSetAttribute(call, "fx.claimed", (MlirAttribute){});
+}
+
+MlirOperation fxCloneForHost(MlirOperation call) {
+  MlirOperation copy = mlirOperationClone(call);
+  fxClearDeviceMarks(copy);
+  fxSetAttribute(copy, "fx.id", (MlirAttribute){});
+  fxSetAttribute(copy, "fx.reason", (MlirAttribute){});
+  return copy;
+}
+
 MlirValue fxViewedOperand(MlirValue value) {
   MlirOperation op = fxDefiningOp(value);
   if (!op.ptr)
     return (MlirValue){};
   MlirAttribute views = fxAttribute(op, "fx.views");
   int64_t operand = fxIntegerOf(fxElement(views, mlirOpResultGetResultNumber(value)), -1);
-  return operand >= 0 && fxIsCall(op) ? mlirOperationGetOperand(op, operand) : (MlirValue){};
+  return operand >= 0 && (fxIsCall(op) || fxOpIs(op, "device.host_call")) ? mlirOperationGetOperand(op, operand) : (MlirValue){};
 }
 
 static MlirOperation ownerOfArgument(MlirValue argument) {
@@ -120,15 +144,21 @@ static MlirValue originOf(MlirValue value) {
              : (MlirValue){};
 }
 
+static bool isWeightItself(MlirValue value) {
+  MlirOperation op = fxDefiningOp(value);
+  if (!op.ptr)
+    return fxArgumentAttribute(value, "fx.weight").ptr &&
+           !fxArgumentAttribute(value, "fx.written").ptr;
+  if (fxOpIs(op, "fx.get_attr"))
+    return !fxHas(op, "fx.written");
+  return fxHas(op, fxOpIs(op, "device.host_call") ? "constant" : "fx.constant");
+}
+
 bool fxIsWeight(MlirValue value) {
   // The bound keeps callers linear on an endless chain of views.
-  for (int step = 0; value.ptr && step < fxMaxViewChain; step++, value = originOf(value)) {
-    MlirOperation op = fxDefiningOp(value);
-    if (op.ptr ? fxOpIs(op, "fx.get_attr") || fxHas(op, "fx.constant") ||
-                     (fxOpIs(op, "device.host_call") && fxHas(op, "constant"))
-               : fxArgumentAttribute(value, "fx.weight").ptr != nullptr)
+  for (int step = 0; value.ptr && step < fxMaxViewChain; step++, value = originOf(value))
+    if (isWeightItself(value))
       return true;
-  }
   return false;
 }
 

@@ -55,10 +55,20 @@ FxPlacement fxCallPlacement(MlirOperation call);
 void fxAnnotateOp(FxArena *arena, MlirOperation op, MlirAttribute around);
 // Whether the call has an effect or writes an operand.
 bool fxCallHasEffects(MlirOperation call);
-// The operand whose storage `value` may share, if a call says so. Otherwise null.
+// Whether `op` is a pure call that gives only values of `!fx.size`.
+bool fxIsSizeArithmetic(MlirOperation op);
+// Whether the call is claimed by a backend that takes FX graphs. There a view is a real one, and a
+// size is an ordinary value.
+bool fxRunsInPyTorch(MlirOperation call);
+// Removes `fx.lowered` and `fx.claimed`.
+void fxClearDeviceMarks(MlirOperation call);
+// A detached copy of `call` that can run on the host, and has no record in the report.
+MlirOperation fxCloneForHost(MlirOperation call);
+// The operand whose storage `value` may share, if a call or a host call says so. Otherwise null.
 MlirValue fxViewedOperand(MlirValue value);
 
-// Whether `value` is a weight, a precomputed constant or a view of either, at any stage.
+// Whether `value` is a weight that the graph does not write, a precomputed constant or a view of
+// either, at any stage.
 bool fxIsWeight(MlirValue value);
 // An attribute of a graph's argument. Null for any other value.
 MlirAttribute fxArgumentAttribute(MlirValue value, const char *name);

@@ -81,6 +81,8 @@ const char *fxPrintOp(FxArena *arena, MlirOperation op) {
 
 static MlirLogicalResult captureError(MlirDiagnostic diagnostic, void *data) {
   FxError *error = data;
+  if (mlirDiagnosticGetSeverity(diagnostic) == MlirDiagnosticWarning)
+    return mlirLogicalResultFailure();
   if (mlirDiagnosticGetSeverity(diagnostic) != MlirDiagnosticError || error->message[0])
     return mlirLogicalResultSuccess();
   FxArena arena = {};

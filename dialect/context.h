@@ -16,6 +16,6 @@ MlirModule fxParseModule(MlirContext context, const char *ir, size_t length, FxE
 const char *fxPrintOp(FxArena *arena, MlirOperation op);
 
 // Until it is passed to `mlirContextDetachDiagnosticHandler`, writes the first error that is
-// reported in `context` to `error`, with its location, and drops other diagnostics.
+// reported in `context` to `error`, with its location, leaves warnings to earlier handlers, and drops the rest.
 MlirDiagnosticHandlerID fxCaptureErrors(MlirContext context, FxError *error);
 

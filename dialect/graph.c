@@ -88,6 +88,27 @@ MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation loca
   return graph;
 }
 
+MlirOperation fxCreateModuleCall(FxArena *arena, MlirAttribute path, MlirAttribute className,
+                                 MlirOperation graph, FxValues operands) {
+  MlirContext context = mlirOperationGetContext(graph);
+  MlirAttribute *args = FX_NEW(arena, MlirAttribute, operands.count);
+  for (size_t i = 0; i < operands.count; i++)
+    args[i] = mlirIntegerAttrGet(mlirIndexTypeGet(context), (int64_t)i);
+  MlirNamedAttribute attributes[] = {
+      fxNamed("target", path),
+      fxNamed("args", mlirArrayAttrGet(context, (intptr_t)operands.count, args)),
+      fxNamed("fx.class", className),
+      fxNamed("fx.body", fxGraphReference(graph)),
+  };
+  FxValues results = fxOperands(arena, mlirBlockGetTerminator(fxOpBody(graph)));
+  MlirOperation call =
+      fxCreateOp((MlirBlock){}, (FxNewOp){"fx.call_module", mlirOperationGetLocation(graph),
+                                          operands.count, results.count, FX_COUNT(attributes),
+                                          operands.items, fxTypesOf(arena, results), attributes});
+  fxCopyLayouts(arena, call, results.items, /*withOffsets=*/true);
+  return call;
+}
+
 typedef struct Reachability {
   FxGraphs *graphs;
   FxMap reached;

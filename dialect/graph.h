@@ -26,5 +26,9 @@ MlirOperation fxReferencedGraph(const FxGraphs *graphs, MlirOperation op, const 
 // layout of the value in `like`, and is a weight if that is.
 MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation location,
                          MlirBlock body, FxValues like, FxValues results);
+// Returns a detached `fx.call_module` whose body is `graph`, and whose results have the layouts that
+// they have there. `path` and `className` are strings.
+MlirOperation fxCreateModuleCall(FxArena *arena, MlirAttribute path, MlirAttribute className,
+                                 MlirOperation graph, FxValues operands);
 // Erases the private graphs that no program refers to, even indirectly.
 void fxEraseUnusedGraphs(FxGraphs *graphs);

@@ -42,6 +42,10 @@ MlirOperation fxDefiningOp(MlirValue value) {
 
 bool fxIsUsed(MlirValue value) { return !mlirOpOperandIsNull(mlirValueGetFirstUse(value)); }
 
+void fxSetUse(MlirOpOperand use, MlirValue value) {
+  mlirOperationSetOperand(mlirOpOperandGetOwner(use), mlirOpOperandGetOperandNumber(use), value);
+}
+
 MlirAttribute fxAttribute(MlirOperation op, const char *name) {
   // A name with a dialect's prefix is never inherent, which saves a search.
   return strchr(name, '.') ? mlirOperationGetDiscardableAttributeByName(op, fxString(name))

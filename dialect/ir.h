@@ -16,6 +16,11 @@ typedef FX_VECTOR(MlirOperation) FxOperations;
   for (MlirOperation op = mlirBlockGetFirstOperation(block), op##Next = {};                        \
        op.ptr && (op##Next = mlirOperationGetNextInBlock(op), true); op = op##Next)
 
+// Loops over the uses of a value. The body may call `fxSetUse`.
+#define FX_EACH_USE(use, value)                                                                    \
+  for (MlirOpOperand use = mlirValueGetFirstUse(value), use##Next = {};                            \
+       use.ptr && (use##Next = mlirOpOperandGetNextUse(use), true); use = use##Next)
+
 static inline MlirStringRef fxString(const char *text) {
   return mlirStringRefCreateFromCString(text);
 }
@@ -31,6 +36,7 @@ FxValues fxBlockArguments(FxArena *arena, MlirBlock block);
 // Null for a block's argument.
 MlirOperation fxDefiningOp(MlirValue value);
 bool fxIsUsed(MlirValue value);
+void fxSetUse(MlirOpOperand use, MlirValue value);
 
 MlirAttribute fxAttribute(MlirOperation op, const char *name);
 static inline bool fxHas(MlirOperation op, const char *name) { return fxAttribute(op, name).ptr; }

@@ -21,6 +21,10 @@ MlirAttribute fxSizeTypeExpression(MlirType type);
 MlirAttribute fxMakeVersion(MlirContext context);
 
 void fxEmitRemark(MlirLocation location, const char *message);
+void fxEmitWarning(MlirLocation location, const char *message);
+
+// How many characters must change to make one text of the other, case aside.
+size_t fxEditDistance(const char *a, const char *b);
 
 #ifdef __cplusplus
 }

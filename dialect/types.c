@@ -53,23 +53,28 @@ MlirType fxMakeDtype(MlirContext context, FxDtype dtype) {
   }
 }
 
+const FxSize *fxReadShape(FxSizePool *pool, MlirType type, size_t *rank) {
+  *rank = mlirTypeIsARankedTensor(type) ? mlirShapedTypeGetRank(type) : 0;
+  FxSize *shape = FX_NEW(pool->arena, FxSize, *rank);
+  for (size_t axis = 0, unknown = 0; axis < *rank; axis++) {
+    shape[axis] = fxNumber(mlirShapedTypeGetDimSize(type, (intptr_t)axis));
+    if (shape[axis].constant < 0 && !fxReadTypeExpression(pool, type, unknown++, &shape[axis]))
+      shape[axis] = fxNumber(-1);
+  }
+  return shape;
+}
+
 bool fxReadTensorType(FxSizePool *pool, MlirType type, FxTensorType *tensor) {
   if (!mlirTypeIsARankedTensor(type) ||
       !fxReadDtype(mlirShapedTypeGetElementType(type), &tensor->dtype))
     return false;
-  tensor->rank = mlirShapedTypeGetRank(type);
-  FxSize *shape = FX_NEW(pool->arena, FxSize, tensor->rank);
-  tensor->shape = shape;
-  MlirAttribute encoding = mlirRankedTensorTypeGetEncoding(type);
-  if (encoding.ptr && !fxSizesElement(encoding, 0).ptr)
-    return false;
-  for (size_t axis = 0, unknown = 0; axis < tensor->rank; axis++) {
-    shape[axis] = fxNumber(mlirShapedTypeGetDimSize(type, (intptr_t)axis));
-    if (shape[axis].constant < 0 &&
-        !fxReadExtent(pool, fxSizesElement(encoding, unknown++), &shape[axis]))
+  tensor->shape = fxReadShape(pool, type, &tensor->rank);
+  for (size_t axis = 0; axis < tensor->rank; axis++)
+    if (fxSizeIsNumber(tensor->shape[axis]) && tensor->shape[axis].constant < 0)
       return false;
-  }
-  return true;
+  // Any other encoding, such as a sparse one, is not the device's to interpret.
+  MlirAttribute encoding = mlirRankedTensorTypeGetEncoding(type);
+  return !encoding.ptr || fxSizesElement(encoding, 0).ptr;
 }
 
 MlirType fxMakeTensorType(MlirContext context, FxTensorType tensor) {
@@ -92,16 +97,11 @@ bool fxReadSizeType(FxSizePool *pool, MlirType type, FxSize *size) {
   return fxReadExtent(pool, fxSizeTypeExpression(type), size);
 }
 
-void fxVisitTypeAtoms(FxSizePool *pool, MlirType type,
-                      void (*visit)(const FxAtom *atom, void *data), void *data) {
-  FxSize size;
-  if (mlirTypeIsARankedTensor(type)) {
-    MlirAttribute encoding = mlirRankedTensorTypeGetEncoding(type);
-    for (size_t i = 0; fxReadExtent(pool, fxSizesElement(encoding, i), &size); i++)
-      fxSizeVisit(size, visit, data);
-  } else if (fxReadSizeType(pool, type, &size)) {
-    fxSizeVisit(size, visit, data);
-  }
+bool fxReadTypeExpression(FxSizePool *pool, MlirType type, size_t index, FxSize *size) {
+  if (!mlirTypeIsARankedTensor(type))
+    return index == 0 && fxReadSizeType(pool, type, size);
+  MlirAttribute encoding = mlirRankedTensorTypeGetEncoding(type);
+  return encoding.ptr && fxReadExtent(pool, fxSizesElement(encoding, index), size);
 }
 
 bool fxReadExtent(FxSizePool *pool, MlirAttribute attribute, FxSize *size) {
@@ -154,6 +154,27 @@ MlirAttribute fxOffsetAttribute(MlirValue value) {
   return layoutAttribute(value, "fx.offsets", "fx.offset");
 }
 
+static void copyLayoutAttribute(FxArena *arena, MlirOperation op, const char *name,
+                                const MlirValue *like, MlirAttribute (*read)(MlirValue)) {
+  MlirContext context = mlirOperationGetContext(op);
+  intptr_t count = mlirOperationGetNumResults(op);
+  MlirAttribute *elements = FX_NEW(arena, MlirAttribute, count);
+  bool hasAny = false;
+  for (intptr_t i = 0; i < count; i++) {
+    MlirAttribute stated = read(like[i]);
+    elements[i] = stated.ptr ? stated : mlirUnitAttrGet(context);
+    hasAny |= stated.ptr != nullptr;
+  }
+  if (hasAny)
+    fxSetAttribute(op, name, mlirArrayAttrGet(context, count, elements));
+}
+
+void fxCopyLayouts(FxArena *arena, MlirOperation op, const MlirValue *like, bool withOffsets) {
+  copyLayoutAttribute(arena, op, "fx.strides", like, fxStridesAttribute);
+  if (withOffsets)
+    copyLayoutAttribute(arena, op, "fx.offsets", like, fxOffsetAttribute);
+}
+
 const FxSize *fxValueStrides(FxSizePool *pool, MlirValue value) {
   FxTensorType tensor;
   if (!fxReadTensorType(pool, mlirValueGetType(value), &tensor))
@@ -176,14 +197,17 @@ FxSize fxValueOffset(FxSizePool *pool, MlirValue value) {
   return fxReadExtent(pool, fxOffsetAttribute(value), &offset) ? offset : fxNumber(0);
 }
 
+double fxEstimateExtent(MlirType tensor, intptr_t axis) {
+  int64_t extent = mlirShapedTypeGetDimSize(tensor, axis);
+  return extent < 0 ? typicalExtent : (double)extent;
+}
+
 double fxTypeElements(MlirType type) {
   if (!mlirTypeIsARankedTensor(type))
     return 0;
   double elements = 1;
-  for (intptr_t axis = 0, rank = mlirShapedTypeGetRank(type); axis < rank; axis++) {
-    int64_t extent = mlirShapedTypeGetDimSize(type, axis);
-    elements *= extent < 0 ? typicalExtent : (double)extent;
-  }
+  for (intptr_t axis = 0, rank = mlirShapedTypeGetRank(type); axis < rank; axis++)
+    elements *= fxEstimateExtent(type, axis);
   return elements;
 }
 

@@ -23,9 +23,10 @@ bool fxReadTensorType(FxSizePool *pool, MlirType type, FxTensorType *tensor);
 MlirType fxMakeTensorType(MlirContext context, FxTensorType tensor);
 // Returns false for anything but `!fx.size`.
 bool fxReadSizeType(FxSizePool *pool, MlirType type, FxSize *size);
-// Calls `visit` for each occurrence of an atom in a type of any kind.
-void fxVisitTypeAtoms(FxSizePool *pool, MlirType type,
-                      void (*visit)(const FxAtom *atom, void *data), void *data);
+// Reads expression number `index` of a tensor or size type. Returns false past the last.
+bool fxReadTypeExpression(FxSizePool *pool, MlirType type, size_t index, FxSize *size);
+// The shape of a ranked tensor of any element type, with -1 for a bare `?`. Anything else has rank 0.
+const FxSize *fxReadShape(FxSizePool *pool, MlirType type, size_t *rank);
 
 // An extent is an integer, or an expression in a string.
 bool fxReadExtent(FxSizePool *pool, MlirAttribute attribute, FxSize *size);
@@ -34,11 +35,14 @@ MlirAttribute fxMakeExtent(MlirContext context, FxSize size);
 // The `fx.strides` of a result or a graph's argument. Null if it is contiguous.
 MlirAttribute fxStridesAttribute(MlirValue value);
 MlirAttribute fxOffsetAttribute(MlirValue value);
+// Gives each result of `op` the strides, and if asked the offset, of the value in `like`.
+void fxCopyLayouts(FxArena *arena, MlirOperation op, const MlirValue *like, bool withOffsets);
 // The strides that `value` was traced with. Null if `fxReadTensorType` refuses its type.
 const FxSize *fxValueStrides(FxSizePool *pool, MlirValue value);
 FxSize fxValueOffset(FxSizePool *pool, MlirValue value);
 
-// Estimates for cost models, which take an unknown extent to be a typical one. Both are 0 for
-// anything but a tensor.
+// Estimates for cost models, which take an unknown extent to be a typical one. Anything but a
+// tensor has no elements.
+double fxEstimateExtent(MlirType tensor, intptr_t axis);
 double fxTypeElements(MlirType type);
 double fxTypeBytes(MlirType type);

@@ -1,5 +1,6 @@
 // Checks the `fx.` attributes that passes rely on. Others are left alone.
 #include "dialect/call.h"
+#include "dialect/limits.h"
 #include "dialect/types.h"
 #include "dialect/verify.h"
 
@@ -62,9 +63,9 @@ static bool isModule(MlirOperation, size_t, MlirAttribute value) {
   return fxLength(value) == 2 && isString(fxElement(value, 0)) && isString(fxElement(value, 1));
 }
 
-static bool isScope(MlirOperation, size_t, MlirAttribute value) {
+static bool isScope(MlirOperation, size_t index, MlirAttribute value) {
   MlirAttribute inlined = fxEntry(value, "inlined");
-  return fxEntry(value, "scope").ptr && isString(fxEntry(value, "path")) &&
+  return index < fxMaxNesting && fxEntry(value, "scope").ptr && isString(fxEntry(value, "path")) &&
          isString(fxEntry(value, "class")) && (!inlined.ptr || isString(inlined));
 }
 
@@ -91,7 +92,6 @@ static const Rule rules[] = {
     {"fx.preserved", LIST, isScope, "a list of dictionaries with a scope, a path and a class"},
     {"fx.class", SINGLE, isText, "a string"},
     {"fx.reason", SINGLE, isText, "a string"},
-    {"fx.inlined", SINGLE, isText, "a string"},
     {"fx.body", SINGLE, isReference, "a graph's name, on a call"},
     {"fx.lowered", SINGLE, isReference, "a graph's name, on a call"},
 };

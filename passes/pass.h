@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialect/graph.h"
+#include "passes/flow.h"
 #include "passes/table.h"
 #include "support/size.h"
 
@@ -13,11 +14,13 @@ typedef struct FxPassRun {
   FxArena *arena;
   FxSizePool *sizes;
   FxGraphs *graphs;
+  bool hasUnusedGraphs; // Set by a pass that wants those erased when it is done.
 } FxPassRun;
 
 static inline bool fxIsGiven(const char *option) { return option && *option; }
 
-// The passes. Each file says what its pass expects and what it leaves true.
+// The passes. Each file says what its pass expects and what it leaves true. One that takes a graph
+// gets it without regions.
 bool fxFlatten(FxPassRun *run);
 bool fxAnnotate(FxPassRun *run);
 bool fxPreserve(FxPassRun *run, MlirOperation graph);
@@ -27,9 +30,18 @@ bool fxClaim(FxPassRun *run, MlirOperation graph);
 // Offers one call to the target. Returns whether it has `fx.claimed`.
 bool fxClaimCall(FxPassRun *run, MlirOperation call);
 bool fxInline(FxPassRun *run, MlirOperation graph);
+bool fxPlace(FxPassRun *run, MlirOperation graph);
 bool fxLower(FxPassRun *run, MlirOperation graph);
 bool fxConstants(FxPassRun *run, MlirOperation graph);
 bool fxPartition(FxPassRun *run, MlirOperation graph);
 bool fxIslands(FxPassRun *run, MlirOperation graph);
 bool fxExplain(FxPassRun *run, MlirOperation graph);
 bool fxOutline(FxPassRun *run, MlirOperation graph);
+
+// The `fx.lowered` graph of a call, or null.
+static inline MlirOperation fxLoweredGraph(const FxPassRun *run, const FxFlowNode *node) {
+  return fxReferencedGraph(run->graphs, node->op, "fx.lowered");
+}
+
+// `fxPlace`, for a pass that goes on to use the graph's flow.
+bool fxPlaceCalls(FxPassRun *run, MlirOperation graph, FxFlow *flow);

@@ -2,6 +2,7 @@
 #include "dialect/context.h"
 #include "dialect/shim.h"
 #include "passes/pass.h"
+#include "passes/target.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -48,9 +49,16 @@ static bool dump(FxPassRun *run, const char *stage) {
 }
 
 static bool runOnPrograms(const FxPass *pass, FxPassRun *run) {
+  fxFlatten(run);
+  FxOperations programs = {};
   FX_EACH_OP(op, fxOpBody(run->module))
-    if (fxIsProgram(op) && !fxIsOutlined(op) && !pass->runOnProgram(run, op))
+    if (fxIsProgram(op) && !fxIsOutlined(op))
+      FX_PUSH(run->arena, programs, op);
+  FX_EACH(program, programs)
+    if (!pass->runOnProgram(run, *program))
       return false;
+  if (run->hasUnusedGraphs)
+    fxEraseUnusedGraphs(run->graphs);
   return true;
 }
 
@@ -96,9 +104,8 @@ bool fxRunPass(MlirModule module, const char *name, const FxPassOptions *options
               : fxFail(error, FX_ERROR_FAILED, "there is no pass '%s'", name);
 }
 
-struct FxDevice *fxSelectDevice(const char *, const char *, FxError *error) {
-  fxFail(error, FX_ERROR_FAILED, "this build has no targets");
-  return nullptr;
+FxDevice *fxSelectDevice(const char *target, const char *accept, FxError *error) {
+  return fxTargetSelect(target, accept, error);
 }
 
-void fxReleaseDevice(struct FxDevice *) {}
+void fxReleaseDevice(FxDevice *device) { fxDeviceRelease(device); }

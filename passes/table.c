@@ -4,14 +4,31 @@
 #include <string.h>
 
 static const FxPass passes[] = {
-    {"fx-flatten", "Dissolve fx.annotate regions into attributes of their calls", .runOnModule = fxFlatten},
+    {"fx-flatten", "Dissolve fx.annotate regions into attributes of their calls",
+     .runOnModule = fxFlatten},
+    {"fx-annotate", "Annotate for the host what the host patterns match", .runOnModule = fxAnnotate},
+    {"fx-preserve", "Gather each preserved module into an fx.call_module", fxPreserve},
+    {"fx-regions", "Gather equally annotated calls into fx.annotate regions", fxRegions},
+    {"fx-user-passes", "Load the plugins and run the passes that the options name",
+     .runOnModule = fxUserPasses},
+    {"fx-inline", "Inline the modules that the target does not claim", fxInline},
+    {"fx-claim", "Offer chains and calls to the target whole", fxClaim},
+    {"fx-place", "Give a reason to each call that must stay on the host", fxPlace},
+    {"fx-lower", "Lower each call to device ops, or give it a reason", fxLower},
+    {"fx-constants", "Mark the calls that are worth running only once", fxConstants},
+    {"fx-partition", "Order the calls so that they form the fewest launches", fxPartition},
+    {"fx-islands", "Return to the host what does not pay for its launch", fxIslands},
+    {"fx-explain", "Report the reasons as remarks, or as errors under strict", fxExplain},
+    {"fx-outline", "Make launches, host calls and transfers", fxOutline},
 };
 
 static const struct {
   const char *pass;
   bool isForUsers; // Needed only if a user's pass or a dump will look at the result.
 } pipeline[] = {
-    {"fx-flatten"},
+    {"fx-annotate"},  {"fx-preserve"},  {"fx-regions", true}, {"fx-user-passes", true},
+    {"fx-inline"},    {"fx-claim"},     {"fx-lower"},         {"fx-constants"},
+    {"fx-partition"}, {"fx-islands"},   {"fx-explain"},       {"fx-outline"},
 };
 
 const FxPass *fxPassAt(size_t index) { return index < FX_COUNT(passes) ? &passes[index] : nullptr; }
