@@ -1,0 +1,177 @@
+"""What a compiled call does with its inputs, its errors and its options."""
+
+import pytest
+import torch
+from torch import nn
+
+import fxmlir
+from harness import PROBE, TINY, compiled, explained, matches_eager, placed
+
+on_host = fxmlir.annotate(placement="host")
+each_target = pytest.mark.parametrize("target", ["cpu", TINY, PROBE], ids=["cpu", "tiny", "probe"])
+
+
+def split(x, y):
+    a = (x * y).tanh()
+    with on_host:
+        b = a.flip(0)
+    return a + b, None, 3
+
+
+@each_target
+def test_a_host_call_sits_between_two_launches(target):
+    report = matches_eager(split, torch.randn(3, 4), torch.randn(3, 4), target=target)
+    assert report.launches == 2
+    assert placed(report, "host") == ["flip"]
+
+
+@each_target
+def test_strides_are_read_and_delivered(target):
+    x, y = torch.randn(6, 8)[1::2, 2:].t(), torch.randn(6, 1).expand(6, 3)
+    report = matches_eager(lambda x, y: (x * y, x + x), x, y, target=target, strict=True)
+    assert report.launches == 1
+    assert (report.transfer_bytes == 0) == (target == "cpu")
+
+
+@each_target
+def test_tensors_without_elements_cross(target):
+    report = matches_eager(lambda x: x + x, torch.ones(2, 0), target=target, strict=True)
+    assert not placed(report, "host")
+
+
+@each_target
+def test_an_input_is_updated_in_place(target):
+    def accumulate(total, x):
+        total.add_(x * x)
+        return total.tanh()
+
+    run = compiled(accumulate, target=target, strict=True)
+    total, x = torch.ones(4, 3).t(), torch.randn(3, 4)
+    expected = total.clone()
+    for _ in range(3):
+        torch.testing.assert_close(run(total, x), accumulate(expected, x))
+        torch.testing.assert_close(total, expected)
+
+
+def test_a_cache_is_not_copied_to_update_a_row():
+    def step(cache, position, row):
+        cache.index_copy_(0, position, row)
+        return cache.sum(0)
+
+    cache, run = torch.zeros(64, 8), compiled(step, strict=True)
+    for position in range(3):
+        total, report = explained(run, cache, torch.tensor([position]), torch.ones(1, 8))
+        assert total.tolist() == [position + 1] * 8
+        assert report.transfer_bytes == 0
+
+
+def test_a_write_leaves_a_lazy_copy_alone():
+    original = torch.ones(4)
+    copy = torch._lazy_clone(original)
+    compiled(lambda x: x.mul_(2), strict=True)(copy)
+    assert (original.tolist(), copy.tolist()) == ([1] * 4, [2] * 4)
+
+
+def test_one_compile_serves_every_shape():
+    run = compiled(split, dynamic=True)
+    run(torch.randn(3, 4), torch.randn(3, 4))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for shape in [(5, 2), (2, 70), (33, 9)]:
+            x, y = torch.randn(shape), torch.randn(shape)
+            actual, report = explained(run, x, y)
+            torch.testing.assert_close(actual, split(x, y))
+            assert report.launches == 2
+
+
+def test_a_symbolic_stride_is_bound():
+    run = compiled(lambda x: x.sin(), dynamic=True, strict=True)
+    for width in (8, 12):
+        x = torch.randn(5, width)[:, :3]
+        torch.testing.assert_close(run(x), x.sin())
+
+
+def test_a_host_call_binds_a_size_that_depends_on_data():
+    def positives(x):
+        return x[x > 0].sqrt() * 2
+
+    run = torch.compile(positives, backend="fxmlir", fullgraph=True)
+    for x in (torch.randn(9), torch.rand(9), -torch.rand(9)):
+        assert placed(matches_eager(positives, x, run=run), "device")[-2:] == ["sqrt", "mul"]
+
+
+def test_gradients_run_on_the_device():
+    model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 2))
+    x = torch.randn(3, 4, requires_grad=True)
+
+    def gradients(run):
+        return torch.autograd.grad(run(x).square().sum(), [x, *model.parameters()])
+
+    actual, report = explained(gradients, compiled(model, strict=True))
+    torch.testing.assert_close(actual, gradients(model))
+    assert report.launches == 2
+
+
+def test_more_tensors_than_fit_on_the_stack():
+    def total(*tensors):
+        return torch.cat(tensors).sum()
+
+    assert matches_eager(total, *torch.randn(600, 1).clone().unbind(), strict=True).launches == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "bad", "kind"),
+    [
+        (lambda x, i: nn.functional.embedding(i, x[:, None]), 4, IndexError),
+        (lambda x, i: x[i], -5, IndexError),
+        (lambda x, i: x.gather(0, i), -1, RuntimeError),
+        (lambda x, i: x.scatter(0, i, 1.0), 2**40, RuntimeError),
+        (lambda x, i: x.index_add(0, i, x[:1]), 4, IndexError),
+        (lambda x, i: x.long() // i, 0, RuntimeError),
+        (lambda x, i: x.long() % i, 0, ZeroDivisionError),
+    ],
+)
+def test_a_bad_value_raises_and_the_next_call_works(function, bad, kind):
+    run, x = compiled(function, strict=True), torch.arange(4.0)
+    with pytest.raises(kind) as raised:
+        run(x, torch.tensor([bad]))
+    assert isinstance(raised.value, fxmlir.Error)
+    assert torch.equal(run(x, torch.tensor([2])), function(x, torch.tensor([2])))
+
+
+def test_a_failed_allocation_raises_and_the_next_call_works():
+    run = compiled(lambda x, n: x.expand(n, n) + 1, dynamic=True, strict=True)
+    x = torch.ones(())
+    assert run(x, 3).sum() == 18
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        run(x, 2**28)
+    assert run(x, 4).sum() == 32
+
+
+def test_a_host_call_raises_its_own_exception():
+    def factorise(x):
+        with on_host:
+            factor = torch.linalg.cholesky(x * 2)
+        return factor + 1
+
+    run = compiled(factorise)
+    with pytest.raises(torch.linalg.LinAlgError):
+        run(-torch.eye(2))
+    assert matches_eager(factorise, torch.eye(2), run=run).launches == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"stritc": True}, "no option 'stritc'; did you mean 'strict'"),
+        ({"strict": "yes"}, "'strict' must be True or False"),
+        ({"host": [3]}, "'host' must be a list of strings"),
+        ({"dump": 1}, "'dump' must be a string or a path"),
+        ({"target": fxmlir.Target}, "a fxmlir.Target instance"),
+        ({"target": "cuda"}, "cannot load target 'cuda'"),
+        ({"target_options": ["a"]}, "'target_options' must be a dict"),
+        ({"target": TINY, "target_options": {"speed": 11}}, "'tiny' has no option 'speed'"),
+    ],
+)
+def test_a_bad_option_is_named(options, words):
+    with pytest.raises(Exception, match=words):
+        compiled(lambda x: x + 1, **options)(torch.ones(1))
