@@ -25,7 +25,8 @@ static FxGeneric reductionInto(FxFunction *f, FxExpr x, FxOpcode combine, int co
 static const char *finishReduction(FxFunction *f, FxGeneric *generic, FxExpr x) {
   fxBeginGeneric(f, generic, x);
   return fxEndGeneric(f, generic, x,
-                      fxWriteCombine(f, x->combine, x->dtype, generic->scalars[generic->inputCount], generic->scalars[0]));
+                      fxWriteCombine(f, x->combine, x->dtype, generic->scalars[generic->inputCount],
+                                     generic->scalars[0]));
 }
 
 // Sums the products of the two inputs.
@@ -34,7 +35,8 @@ static const char *finishContraction(FxFunction *f, FxGeneric *generic, FxExpr x
   const char *lhs = fxWriteScalarCast(f, generic->scalars[0], generic->inputDtypes[0], x->dtype);
   const char *rhs = fxWriteScalarCast(f, generic->scalars[1], generic->inputDtypes[1], x->dtype);
   const char *product = fxWriteCombine(f, FX_OP_MUL, x->dtype, lhs, rhs);
-  return fxEndGeneric(f, generic, x, fxWriteCombine(f, FX_OP_ADD, x->dtype, generic->scalars[2], product));
+  return fxEndGeneric(f, generic, x,
+                      fxWriteCombine(f, FX_OP_ADD, x->dtype, generic->scalars[2], product));
 }
 
 static const char *writeReduce(FxFunction *f, FxExpr x) {
@@ -54,11 +56,14 @@ static const char *writeMatmul(FxFunction *f, FxExpr x) {
   FxGeneric generic = reductionInto(f, x, FX_OP_ADD, 1);
   if (rank <= 3)
     return fxWriteValue(f, "linalg.%s ins(%s, %s : %s, %s) outs(%s : %s) -> %s",
-                        rank == 2 ? "matmul" : "batch_matmul", fxWriteTensor(f, lhs), fxWriteTensor(f, rhs),
-                        fxTypeOf(f, lhs), fxTypeOf(f, rhs), generic.initial, fxTypeOf(f, x), fxTypeOf(f, x));
+                        rank == 2 ? "matmul" : "batch_matmul", fxWriteTensor(f, lhs),
+                        fxWriteTensor(f, rhs), fxTypeTextOf(f, lhs), fxTypeTextOf(f, rhs),
+                        generic.initial, fxTypeTextOf(f, x), fxTypeTextOf(f, x));
   const char *batch = fxLoopNames(f, 0, rank - 2);
-  fxAddGenericInput(f, &generic, lhs, fxArenaFormat(f->arena, "%s, d%d, d%d", batch, rank - 2, rank));
-  fxAddGenericInput(f, &generic, rhs, fxArenaFormat(f->arena, "%s, d%d, d%d", batch, rank, rank - 1));
+  fxAddGenericInput(f, &generic, lhs,
+                    fxArenaFormat(f->arena, "%s, d%d, d%d", batch, rank - 2, rank));
+  fxAddGenericInput(f, &generic, rhs,
+                    fxArenaFormat(f->arena, "%s, d%d, d%d", batch, rank, rank - 1));
   return finishContraction(f, &generic, x);
 }
 
@@ -68,9 +73,12 @@ static FxExpr padForSliding(FxExpr x, FxShape window, FxOperand filler) {
   filler.tensor = fxConvert(x->builder, filler, input->dtype);
   for (int i = 0; i < window.rank; i++) {
     int axis = i - window.rank;
-    FxSize travel = fxSizeMul(fxSizeSub(fxExtent(x, axis), fxNumber(1)), fxNumber(x->strides.items[i]));
-    FxSize reach = fxSizeMul(fxSizeSub(window.sizes[i], fxNumber(1)), fxNumber(x->dilations.items[i]));
-    input = fxPad(input, filler, axis, fxNumber(x->low.items[i]), 1, fxSizeAdd(fxSizeAdd(travel, reach), fxNumber(1)));
+    FxSize travel =
+        fxSizeMul(fxSizeSub(fxExtent(x, axis), fxNumber(1)), fxNumber(x->strides.items[i]));
+    FxSize reach =
+        fxSizeMul(fxSizeSub(window.sizes[i], fxNumber(1)), fxNumber(x->dilations.items[i]));
+    input = fxPad(input, filler, axis, fxNumber(x->low.items[i]), 1,
+                  fxSizeAdd(fxSizeAdd(travel, reach), fxNumber(1)));
   }
   return input;
 }
@@ -80,7 +88,8 @@ static const char *slidingMap(FxFunction *f, FxExpr x, int outer, int inner) {
   FxNames map = {};
   for (int i = 0; i < x->strides.count; i++)
     FX_PUSH(f->arena, map,
-            fxArenaFormat(f->arena, "d%d * %" PRId64 " + d%d * %" PRId64, outer + i, x->strides.items[i], inner + i, x->dilations.items[i]));
+            fxArenaFormat(f->arena, "d%d * %" PRId64 " + d%d * %" PRId64, outer + i,
+                          x->strides.items[i], inner + i, x->dilations.items[i]));
   return fxJoinNames(f, map);
 }
 
@@ -93,12 +102,14 @@ static const char *writeWindowReduce(FxFunction *f, FxExpr x) {
   FxGeneric generic = reductionInto(f, x, x->combine, rank);
   fxAddGenericInput(f, &generic, padForSliding(x, window, identity), slidingMap(f, x, 0, rank));
   // As in linalg's pooling ops, an input that is never read gives the window's shape.
-  fxAddGenericInput(f, &generic, fxExpand(fxConvert(x->builder, identity, x->dtype), window), fxLoopNames(f, rank, 2 * rank));
+  fxAddGenericInput(f, &generic, fxExpand(fxConvert(x->builder, identity, x->dtype), window),
+                    fxLoopNames(f, rank, 2 * rank));
   return finishReduction(f, &generic, x);
 }
 
 static FxExpr splitGroups(FxExpr x, int axis, int64_t groups) {
-  return fxRegroup(x, axis, 1, FX_SHAPE(fxNumber(groups), fxSizeFloorDiv(fxExtent(x, axis), fxNumber(groups))));
+  return fxRegroup(x, axis, 1,
+                   FX_SHAPE(fxNumber(groups), fxSizeFloorDiv(fxExtent(x, axis), fxNumber(groups))));
 }
 
 // The loops are N, group, output channel, the spatial axes, input channel and the kernel's axes.
@@ -109,15 +120,19 @@ static const char *writeConv(FxFunction *f, FxExpr x) {
   int spatial = fxRank(x) - 2, channel = 3 + spatial;
   FxExpr input = padForSliding(x, (FxShape){spatial, weight->shape.sizes + 2}, fxIntegerOperand(0));
   // Stands for the result of the generic, which has an axis for the groups.
-  FxExpr grouped = fxMake((FxNode){FX_OP_CONSTANT, x->dtype, splitGroups(x, 1, x->groups)->shape, .builder = x->builder});
+  FxExpr grouped = fxMake((FxNode){FX_OP_CONSTANT, x->dtype, splitGroups(x, 1, x->groups)->shape,
+                                   .builder = x->builder});
   FxGeneric generic = reductionInto(f, grouped, FX_OP_ADD, 1 + spatial);
-  fxAddGenericInput(f, &generic, splitGroups(input, 1, x->groups),
-                    fxArenaFormat(f->arena, "d0, d1, d%d, %s", channel, slidingMap(f, x, 3, channel + 1)));
-  fxAddGenericInput(f, &generic, splitGroups(weight, 0, x->groups),
-                    fxArenaFormat(f->arena, "d1, d2, %s", fxLoopNames(f, channel, generic.loopCount)));
+  fxAddGenericInput(
+      f, &generic, splitGroups(input, 1, x->groups),
+      fxArenaFormat(f->arena, "d0, d1, d%d, %s", channel, slidingMap(f, x, 3, channel + 1)));
+  fxAddGenericInput(
+      f, &generic, splitGroups(weight, 0, x->groups),
+      fxArenaFormat(f->arena, "d1, d2, %s", fxLoopNames(f, channel, generic.loopCount)));
   const char *sums = finishContraction(f, &generic, grouped);
   *fxMapSlot(f->arena, &f->nodes, grouped) = (void *)sums;
-  return fxWriteTensor(f, fxMake((FxNode){FX_OP_RESHAPE, .shape = x->shape, FX_OPERANDS(grouped), .builder = x->builder}));
+  return fxWriteTensor(f, fxMake((FxNode){FX_OP_RESHAPE, .shape = x->shape, FX_OPERANDS(grouped),
+                                          .builder = x->builder}));
 }
 
 // Nested `scf.for` ops in row-major order, which carry a tensor.
@@ -128,26 +143,30 @@ typedef struct Loops {
 
 // The loop along `lateAxis` starts at 1. `x` has the type of the carried tensor.
 static Loops beginLoops(FxFunction *f, FxExpr x, FxShape shape, int64_t lateAxis) {
-  Loops loops = {fxTypeOf(f, x), fxWriteTensor(f, x->operands[0])};
+  Loops loops = {fxTypeTextOf(f, x), fxWriteTensor(f, x->operands[0])};
   const char *zero = fxWriteSize(f, fxNumber(0)), *one = fxWriteSize(f, fxNumber(1));
   for (int axis = 0; axis < shape.rank; axis++) {
     const char *end = fxWriteSize(f, shape.sizes[axis]), *outer = loops.carried;
     FX_PUSH(f->arena, loops.indices, fxNewName(f));
     FX_PUSH(f->arena, loops.results, fxNewName(f));
     loops.carried = fxNewName(f);
-    fxWriteText(f, "%s = scf.for %s = %s to %s step %s iter_args(%s = %s) -> (%s) {\n", loops.results.items[axis],
-                loops.indices.items[axis], axis == lateAxis ? one : zero, end, one, loops.carried, outer, loops.type);
+    fxWriteText(f, "%s = scf.for %s = %s to %s step %s iter_args(%s = %s) -> (%s) {\n",
+                loops.results.items[axis], loops.indices.items[axis], axis == lateAxis ? one : zero,
+                end, one, loops.carried, outer, loops.type);
   }
   return loops;
 }
 
 static const char *readCarried(FxFunction *f, const Loops *loops, FxNames position) {
-  return fxWriteValue(f, "tensor.extract %s[%s] : %s", loops->carried, fxJoinNames(f, position), loops->type);
+  return fxWriteValue(f, "tensor.extract %s[%s] : %s", loops->carried, fxJoinNames(f, position),
+                      loops->type);
 }
 
 // Ends the loops with a write of `scalar` to `position`.
-static const char *endLoops(FxFunction *f, const Loops *loops, FxNames position, const char *scalar) {
-  const char *result = fxWriteValue(f, "tensor.insert %s into %s[%s] : %s", scalar, loops->carried, fxJoinNames(f, position), loops->type);
+static const char *endLoops(FxFunction *f, const Loops *loops, FxNames position,
+                            const char *scalar) {
+  const char *result = fxWriteValue(f, "tensor.insert %s into %s[%s] : %s", scalar, loops->carried,
+                                    fxJoinNames(f, position), loops->type);
   for (size_t axis = loops->results.count; axis-- > 0; result = loops->results.items[axis]) {
     fxWriteOp(f, "scf.yield %s : %s", result, loops->type);
     fxWriteOp(f, "}");
@@ -170,7 +189,8 @@ static const char *writeScan(FxFunction *f, FxExpr x) {
   FxNames before = {};
   FX_EACH (index, loops.indices)
     FX_PUSH(f->arena, before, *index);
-  before.items[x->axis] = fxWriteValue(f, "arith.subi %s, %s : index", before.items[x->axis], fxWriteSize(f, fxNumber(1)));
+  before.items[x->axis] = fxWriteValue(f, "arith.subi %s, %s : index", before.items[x->axis],
+                                       fxWriteSize(f, fxNumber(1)));
   const char *sum = readCarried(f, &loops, before);
   sum = fxWriteCombine(f, x->combine, x->dtype, sum, readCarried(f, &loops, loops.indices));
   return endLoops(f, &loops, loops.indices, sum);
@@ -183,13 +203,15 @@ static FxExpr expandArgsort(FxExpr x) {
   FxExpr rows = fxUnsqueeze(x->operands[0], axis + 1);
   rows = fxExpand(rows, fxResized(rows, axis + 1, fxExtent(x, axis)));
   FxExpr columns = fxSwapAxes(rows, axis, axis + 1);
-  FxExpr row = fxIota(x->builder, rows->shape, axis), column = fxIota(x->builder, rows->shape, axis + 1);
+  FxExpr row = fxIota(x->builder, rows->shape, axis),
+         column = fxIota(x->builder, rows->shape, axis + 1);
   FxExpr low = x->descending ? rows : columns, high = x->descending ? columns : rows;
   FxExpr isBelow = fxOr(fxLt(low, high), fxGt(fxIsNan(high), fxIsNan(low)));
   FxExpr ties = fxOr(fxEq(low, high), fxAnd(fxIsNan(low), fxIsNan(high)));
   FxExpr goesBefore = fxOr(isBelow, fxAnd(ties, fxLt(column, row)));
   FxExpr counts = fxSum(fxCast(goesBefore, FX_I64), fxAxis(axis + 1));
-  return fxSum(fxWhere(fxEq(fxSpread(counts, rows, fxAxis(axis + 1)), column), row, 0), fxAxis(axis));
+  return fxSum(fxWhere(fxEq(fxSpread(counts, rows, fxAxis(axis + 1)), column), row, 0),
+               fxAxis(axis));
 }
 
 const char *fxWriteCombination(FxFunction *f, FxExpr x) {

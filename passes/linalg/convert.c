@@ -1,7 +1,8 @@
-// convert-device-to-linalg: rewrites programs in upstream dialects. docs/linalg.md gives the result.
+// convert-device-to-linalg: rewrites programs in upstream dialects. docs/linalg.md gives the
+// result.
 //
-// Expects outlined programs, or public graphs that hold only compute ops. Leaves no op of the fx and
-// device dialects. It writes the functions as text and parses that once, which keeps each op's
+// Expects outlined programs, or public graphs that hold only compute ops. Leaves no op of the fx
+// and device dialects. It writes the functions as text and parses that once, which keeps each op's
 // meaning readable in upstream's own syntax.
 #include "passes/linalg/writer.h"
 
@@ -48,13 +49,14 @@ static const char *convertType(FxFunction *f, MlirValue value) {
   FxNode node;
   if (fxReadSizeType(f->sizes, mlirValueGetType(value), &size))
     return "index";
-  return fxNodeOfValue(f->arena, f->sizes, value, &node) ? nullptr : fxTypeOf(f, &node);
+  return fxNodeOfValue(f->arena, f->sizes, value, &node) ? nullptr : fxTypeTextOf(f, &node);
 }
 
 static bool checkTypes(FxFunction *f, MlirOperation op, FxValues values) {
   FX_EACH (value, values)
     if (!convertType(f, *value))
-      return fxOpError(op, "upstream dialects have no type for %s", fxTypeText(f->arena, mlirValueGetType(*value)));
+      return fxOpError(op, "upstream dialects have no type for %s",
+                       fxTypeText(f->arena, mlirValueGetType(*value)));
   return true;
 }
 
@@ -83,7 +85,8 @@ static void **unboundSymbol(FxFunction *f, FxSize size) {
   return isNew ? fxMapSlot(f->arena, &f->symbols, atom) : nullptr;
 }
 
-// Names a value that comes from outside, and reads from it the symbols that it is the first to give.
+// Names a value that comes from outside, and reads from it the symbols that it is the first to
+// give.
 static void receive(FxFunction *f, MlirValue value, const char *name) {
   nameValue(f, value, name);
   FxSize size;
@@ -95,15 +98,18 @@ static void receive(FxFunction *f, MlirValue value, const char *name) {
     *symbol = (void *)name;
   for (int axis = 0; axis < node.shape.rank; axis++)
     if ((symbol = unboundSymbol(f, node.shape.sizes[axis])))
-      *symbol = (void *)fxWriteValue(f, "tensor.dim %s, %s : %s", name, fxWriteSize(f, fxNumber(axis)), fxTypeOf(f, &node));
+      *symbol = (void *)fxWriteValue(f, "tensor.dim %s, %s : %s", name,
+                                     fxWriteSize(f, fxNumber(axis)), fxTypeTextOf(f, &node));
 }
 
 static void addParameter(Function *function, MlirValue value, const char *attributes) {
   FxFunction *f = &function->f;
   const char *name = fxNewName(f);
-  *fxMapSlot(f->arena, &function->places, value.ptr) = fxArenaFormat(f->arena, "%zu", function->parameters.count);
+  *fxMapSlot(f->arena, &function->places, value.ptr) =
+      fxArenaFormat(f->arena, "%zu", function->parameters.count);
   FX_PUSH(f->arena, function->parameters,
-          fxArenaFormat(f->arena, "%s: %s %s %s", name, convertType(f, value), attributes, f->location));
+          fxArenaFormat(f->arena, "%s: %s %s %s", name, convertType(f, value), attributes,
+                        f->location));
   receive(f, value, name);
 }
 
@@ -118,7 +124,8 @@ static const char *writeCall(FxFunction *f, MlirOperation op, const char *callee
     FX_PUSH(f->arena, types, "index");
   }
   const char *name = fxNewName(f);
-  const char *type = fxArenaFormat(f->arena, "(%s) -> (%s)", fxJoinNames(f, types), joinTypes(f, results));
+  const char *type =
+      fxArenaFormat(f->arena, "(%s) -> (%s)", fxJoinNames(f, types), joinTypes(f, results));
   if (results.count)
     fxWriteText(f, "%s:%zu = ", name, results.count);
   fxWriteOp(f, "func.call @%s(%s) : %s", callee, fxJoinNames(f, names), type);
@@ -135,7 +142,8 @@ static void callDeclared(Function *function, MlirOperation op, const char *calle
   const char *type = writeCall(f, op, callee, (FxNames){});
   void **declared = fxMapSlotBytes(f->arena, &converter->declarations, callee, strlen(callee));
   if (!*declared)
-    fxTextFormat(f->arena, &converter->module, "func.func private @%s%s %s\n", callee, type, f->location);
+    fxTextFormat(f->arena, &converter->module, "func.func private @%s%s %s\n", callee, type,
+                 f->location);
   *declared = (void *)type;
 }
 
@@ -143,7 +151,8 @@ static bool convertBody(Function *function, MlirOperation owner, const char *vis
 
 static bool convertLaunch(Function *caller, MlirOperation launch) {
   FxFunction *f = &caller->f;
-  Function callee = {{f->arena, f->sizes}, caller->converter,
+  Function callee = {{f->arena, f->sizes},
+                     caller->converter,
                      fxArenaFormat(f->arena, "%s_launch_%zu", caller->name, caller->launchCount++)};
   if (!convertBody(&callee, launch, "private"))
     return false;
@@ -200,10 +209,13 @@ static bool convertOp(Function *function, MlirOperation op) {
   if (fxOpIs(op, "device.host_call"))
     callDeclared(function, op, fxTextOf(fxAttribute(op, "callee")));
   else if (fxIsCall(op) && fxHas(op, "fx.claimed"))
-    callDeclared(function, op, fxArenaFormat(f->arena, "%s_%s_%zu", function->name, fxCallTarget(op), f->valueCount));
+    callDeclared(
+        function, op,
+        fxArenaFormat(f->arena, "%s_%s_%zu", function->name, fxCallTarget(op), f->valueCount));
   else if (fxOpIs(op, "fx.get_attr"))
     addParameter(function, mlirOperationGetResult(op, 0),
-                 fxArenaFormat(f->arena, "{fxmlir.attribute = %s}", quote(function->converter, fxCallTarget(op))));
+                 fxArenaFormat(f->arena, "{fxmlir.attribute = %s}",
+                               quote(function->converter, fxCallTarget(op))));
   else
     return fxOpError(op, "'%s' has no upstream form; run fx-to-device first", fxOpName(op));
   return true;
@@ -217,14 +229,20 @@ static void finishFunction(Function *function, FxValues results, const char *vis
   FX_EACH (written, function->written) {
     FX_PUSH(f->arena, results, *written);
     FX_PUSH(f->arena, types,
-            fxArenaFormat(f->arena, "%s {fxmlir.writes = %s}", convertType(f, *written), (const char *)fxMapGet(&function->places, written->ptr)));
+            fxArenaFormat(f->arena, "%s {fxmlir.writes = %s}", convertType(f, *written),
+                          (const char *)fxMapGet(&function->places, written->ptr)));
   }
-  fxWriteOp(f, "func.return %s%s%s", fxJoinNames(f, namesOf(f, results)), results.count ? " : " : "", joinTypes(f, results));
+  fxWriteOp(f, "func.return %s%s%s", fxJoinNames(f, namesOf(f, results)),
+            results.count ? " : " : "", joinTypes(f, results));
   FX_EACH (symbol, f->freeSymbols)
     FX_PUSH(f->arena, function->parameters,
-            fxArenaFormat(f->arena, "%s: index {fxmlir.symbol = \"%s\"} %s", (const char *)fxMapGet(&f->symbols, *symbol), (*symbol)->name, f->location));
-  fxTextFormat(f->arena, &function->converter->module, "func.func %s @%s(%s) -> (%s) {\n%s} %s\n", visibility,
-               quote(function->converter, function->name), fxJoinNames(f, function->parameters), fxJoinNames(f, types), f->body.items, f->location);
+            fxArenaFormat(f->arena, "%s: index {fxmlir.symbol = \"%s\"} %s",
+                          (const char *)fxMapGet(&f->symbols, *symbol), (*symbol)->name,
+                          f->location));
+  fxTextFormat(f->arena, &function->converter->module, "func.func %s @%s(%s) -> (%s) {\n%s} %s\n",
+               visibility, quote(function->converter, function->name),
+               fxJoinNames(f, function->parameters), fxJoinNames(f, types), f->body.items,
+               f->location);
 }
 
 // Makes a function of a graph or a launch.
@@ -251,7 +269,8 @@ bool fxConvertToLinalg(FxPassRun *run) {
   MlirBlock body = fxOpBody(run->module);
   fxTextFormat(run->arena, &converter.module, "module {\n");
   FX_EACH_OP (op, body)
-    if (fxIsProgram(op) && !convertBody(&(Function){{run->arena, run->sizes}, &converter, fxGraphName(op)}, op, ""))
+    if (fxIsProgram(op) &&
+        !convertBody(&(Function){{run->arena, run->sizes}, &converter, fxGraphName(op)}, op, ""))
       return false;
   fxTextFormat(run->arena, &converter.module, "}");
   MlirModule converted = mlirModuleCreateParse(run->context, fxString(converter.module.items));

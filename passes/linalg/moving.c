@@ -18,7 +18,8 @@ static const char *writeMixed(FxFunction *f, FxShape sizes) {
   for (int axis = 0; axis < sizes.rank; axis++) {
     FxSize size = sizes.sizes[axis];
     FX_PUSH(f->arena, list,
-            fxSizeIsNumber(size) ? fxArenaFormat(f->arena, "%" PRId64, size.constant) : fxWriteSize(f, size));
+            fxSizeIsNumber(size) ? fxArenaFormat(f->arena, "%" PRId64, size.constant)
+                                 : fxWriteSize(f, size));
   }
   return fxJoinNames(f, list);
 }
@@ -33,7 +34,7 @@ static const char *writeRegion(FxFunction *f, FxShape offsets, FxShape sizes, Fx
 }
 
 static const char *writeFill(FxFunction *f, FxExpr x, const char *scalar) {
-  const char *type = fxTypeOf(f, x);
+  const char *type = fxTypeTextOf(f, x);
   return fxWriteValue(f, "linalg.fill ins(%s : %s) outs(%s : %s) -> %s", scalar,
                       fxScalarTypeText(x->dtype), fxWriteEmpty(f, x), type, type);
 }
@@ -43,9 +44,12 @@ static const char *writeConstant(FxFunction *f, FxExpr x) {
     return writeFill(f, x, fxWriteScalarConstant(f, x));
   MlirAttribute elements = x->elements;
   if (x->dtype == FX_U8) {
-    MlirType type = mlirTypeParseGet(mlirAttributeGetContext(elements), fxString(fxTypeOf(f, x)));
-    size_t count = mlirDenseElementsAttrIsSplat(elements) ? 1 : mlirElementsAttrGetNumElements(elements);
-    elements = mlirDenseElementsAttrRawBufferGet(type, count, mlirDenseElementsAttrGetRawData(elements));
+    MlirType type =
+        mlirTypeParseGet(mlirAttributeGetContext(elements), fxString(fxTypeTextOf(f, x)));
+    size_t count =
+        mlirDenseElementsAttrIsSplat(elements) ? 1 : mlirElementsAttrGetNumElements(elements);
+    elements =
+        mlirDenseElementsAttrRawBufferGet(type, count, mlirDenseElementsAttrGetRawData(elements));
   }
   FxPrinter printer = {f->arena};
   mlirAttributePrint(elements, fxPrinterAppend, &printer);
@@ -85,17 +89,20 @@ static const char *writeReshape(FxFunction *f, FxExpr x) {
   FxExpr input = x->operands[0];
   const char *flat = fxWriteTensor(f, input), *from = flatType(f, input), *to = flatType(f, x);
   if (fxRank(input) == 0)
-    flat = fxWriteValue(f, "tensor.expand_shape %s [] output_shape [1] : %s into %s", flat, fxTypeOf(f, input), from);
+    flat = fxWriteValue(f, "tensor.expand_shape %s [] output_shape [1] : %s into %s", flat,
+                        fxTypeTextOf(f, input), from);
   else if (fxRank(input) > 1)
-    flat = fxWriteValue(f, "tensor.collapse_shape %s %s : %s into %s", flat, allAxesGrouped(f, input), fxTypeOf(f, input), from);
+    flat = fxWriteValue(f, "tensor.collapse_shape %s %s : %s into %s", flat,
+                        allAxesGrouped(f, input), fxTypeTextOf(f, input), from);
   if (isStatic(input->shape) != isStatic(x->shape))
     flat = fxWriteValue(f, "tensor.cast %s : %s to %s", flat, from, to);
   if (fxRank(x) == 0)
-    return fxWriteValue(f, "tensor.collapse_shape %s [] : %s into %s", flat, to, fxTypeOf(f, x));
+    return fxWriteValue(f, "tensor.collapse_shape %s [] : %s into %s", flat, to,
+                        fxTypeTextOf(f, x));
   if (fxRank(x) == 1)
     return flat;
   return fxWriteValue(f, "tensor.expand_shape %s %s output_shape [%s] : %s into %s", flat,
-                      allAxesGrouped(f, x), writeMixed(f, x->shape), to, fxTypeOf(f, x));
+                      allAxesGrouped(f, x), writeMixed(f, x->shape), to, fxTypeTextOf(f, x));
 }
 
 // A transpose or a broadcast, which differ only in how they index their input.
@@ -118,7 +125,8 @@ static const char *writeRemapped(FxFunction *f, FxExpr x) {
 }
 
 const char *fxWriteExtract(FxFunction *f, FxExpr x, FxNames position) {
-  return fxWriteValue(f, "tensor.extract %s[%s] : %s", fxWriteTensor(f, x), fxJoinNames(f, position), fxTypeOf(f, x));
+  return fxWriteValue(f, "tensor.extract %s[%s] : %s", fxWriteTensor(f, x),
+                      fxJoinNames(f, position), fxTypeTextOf(f, x));
 }
 
 static const char *writeSlice(FxFunction *f, FxExpr x) {
@@ -128,32 +136,39 @@ static const char *writeSlice(FxFunction *f, FxExpr x) {
     ascends &= x->steps.items[axis] > 0;
   if (ascends)
     return fxWriteValue(f, "tensor.extract_slice %s%s : %s to %s", fxWriteTensor(f, input),
-                        writeRegion(f, x->extents, x->shape, x->steps), fxTypeOf(f, input), fxTypeOf(f, x));
+                        writeRegion(f, x->extents, x->shape, x->steps), fxTypeTextOf(f, input),
+                        fxTypeTextOf(f, x));
   FxGeneric generic = {fxRank(x)};
   fxBeginGeneric(f, &generic, x);
   FxNames indices = {};
   for (int axis = 0; axis < fxRank(x); axis++) {
     const char *step = fxWriteSize(f, fxNumber(x->steps.items[axis]));
-    const char *offset = fxWriteValue(f, "arith.muli %s, %s : index", writeLoopIndex(f, axis), step);
+    const char *offset =
+        fxWriteValue(f, "arith.muli %s, %s : index", writeLoopIndex(f, axis), step);
     FX_PUSH(f->arena, indices,
-            fxWriteValue(f, "arith.addi %s, %s : index", offset, fxWriteSize(f, x->extents.sizes[axis])));
+            fxWriteValue(f, "arith.addi %s, %s : index", offset,
+                         fxWriteSize(f, x->extents.sizes[axis])));
   }
   return fxEndGeneric(f, &generic, x, fxWriteExtract(f, input, indices));
 }
 
-static const char *writeInsert(FxFunction *f, FxExpr x, const char *into, FxExpr part, FxShape offsets, FxInts steps) {
+static const char *writeInsert(FxFunction *f, FxExpr x, const char *into, FxExpr part,
+                               FxShape offsets, FxInts steps) {
   if (fxSizeIs(fxElementCount(part, fxAllAxes(part)), 0))
     return into;
-  return fxWriteValue(f, "tensor.insert_slice %s into %s%s : %s into %s", fxWriteTensor(f, part), into,
-                      writeRegion(f, offsets, part->shape, steps), fxTypeOf(f, part), fxTypeOf(f, x));
+  return fxWriteValue(f, "tensor.insert_slice %s into %s%s : %s into %s", fxWriteTensor(f, part),
+                      into, writeRegion(f, offsets, part->shape, steps), fxTypeTextOf(f, part),
+                      fxTypeTextOf(f, x));
 }
 
 static const char *writeConcat(FxFunction *f, FxExpr x) {
   const char *result = fxWriteEmpty(f, x);
   FxShape offsets = fxRepeatSize(x->builder, fxRank(x), fxNumber(0));
   for (int i = 0; i < x->operandCount; i++) {
-    result = writeInsert(f, x, result, x->operands[i], offsets, fxRepeatInt(x->builder, fxRank(x), 1));
-    offsets.sizes[x->axis] = fxSizeAdd(offsets.sizes[x->axis], fxExtent(x->operands[i], (int)x->axis));
+    result =
+        writeInsert(f, x, result, x->operands[i], offsets, fxRepeatInt(x->builder, fxRank(x), 1));
+    offsets.sizes[x->axis] =
+        fxSizeAdd(offsets.sizes[x->axis], fxExtent(x->operands[i], (int)x->axis));
   }
   return result;
 }
@@ -178,7 +193,8 @@ FxNames fxWriteIndexed(FxFunction *f, FxExpr x, FxNames loops) {
   FxNames leading = {loops.items, fxRank(*index)}, position = {};
   for (int axis = 0, loop = fxRank(*index); axis < fxRank(input); axis++)
     FX_PUSH(f->arena, position,
-            fxAxesHave(x->axes, axis) ? fxWriteCheckedIndex(f, fxWriteExtract(f, *index++, leading), fxExtent(input, axis))
+            fxAxesHave(x->axes, axis) ? fxWriteCheckedIndex(f, fxWriteExtract(f, *index++, leading),
+                                                            fxExtent(input, axis))
                                       : loops.items[loop++]);
   return position;
 }

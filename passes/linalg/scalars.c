@@ -33,8 +33,8 @@ static const char *writeInteger(FxFunction *f, int64_t value, FxDtype dtype) {
   if (dtype == FX_BOOL)
     return fxWriteValue(f, "arith.constant %s", value ? "true" : "false");
   int spare = 64 - (8 * (int)fxDtypeBytes(dtype));
-  return fxWriteValue(f, "arith.constant %" PRId64 " : %s", (int64_t)((uint64_t)value << spare) >> spare,
-                      fxScalarTypeText(dtype));
+  return fxWriteValue(f, "arith.constant %" PRId64 " : %s",
+                      (int64_t)((uint64_t)value << spare) >> spare, fxScalarTypeText(dtype));
 }
 
 // Bits are exact, hold infinities and NaN, and do not depend on the locale.
@@ -46,7 +46,8 @@ static const char *writeReal(FxFunction *f, double value, FxDtype dtype) {
   }
   uint32_t bits;
   memcpy(&bits, &(float){(float)value}, sizeof bits);
-  return fxWriteScalarCast(f, fxWriteValue(f, "arith.constant 0x%08" PRIX32 " : f32", bits), FX_F32, dtype);
+  return fxWriteScalarCast(f, fxWriteValue(f, "arith.constant 0x%08" PRIX32 " : f32", bits), FX_F32,
+                           dtype);
 }
 
 const char *fxWriteScalarConstant(FxFunction *f, FxExpr constant) {
@@ -54,19 +55,21 @@ const char *fxWriteScalarConstant(FxFunction *f, FxExpr constant) {
                                          : writeInteger(f, constant->integer, constant->dtype);
 }
 
-static const char *writeCompare(FxFunction *f, FxPredicate predicate, FxDtype dtype, const char *lhs,
-                                const char *rhs) {
+static const char *writeCompare(FxFunction *f, FxPredicate predicate, FxDtype dtype,
+                                const char *lhs, const char *rhs) {
   static const char *const reals[] = {"oeq", "une", "olt", "ole", "ogt", "oge"};
   static const char *const integers[] = {"eq", "ne", "slt", "sle", "sgt", "sge"};
   static const char *const naturals[] = {"eq", "ne", "ult", "ule", "ugt", "uge"};
   const char *const *names = isUnsigned(dtype) ? naturals : integers;
   return fxWriteValue(f, "arith.%s %s, %s, %s : %s", fxDtypeIsFloat(dtype) ? "cmpf" : "cmpi",
-                      (fxDtypeIsFloat(dtype) ? reals : names)[predicate], lhs, rhs, fxScalarTypeText(dtype));
+                      (fxDtypeIsFloat(dtype) ? reals : names)[predicate], lhs, rhs,
+                      fxScalarTypeText(dtype));
 }
 
 static const char *writeSelect(FxFunction *f, FxDtype dtype, const char *condition, const char *lhs,
                                const char *rhs) {
-  return fxWriteValue(f, "arith.select %s, %s, %s : %s", condition, lhs, rhs, fxScalarTypeText(dtype));
+  return fxWriteValue(f, "arith.select %s, %s, %s : %s", condition, lhs, rhs,
+                      fxScalarTypeText(dtype));
 }
 
 // The one op that converts between two dtypes that need no step in between.
@@ -94,7 +97,8 @@ const char *fxWriteScalarCast(FxFunction *f, const char *x, FxDtype from, FxDtyp
   if (between != from)
     return fxWriteScalarCast(f, fxWriteScalarCast(f, x, from, between), between, to);
   if (to == FX_BOOL)
-    return writeCompare(f, FX_NE, from, x, fxDtypeIsFloat(from) ? writeReal(f, 0, from) : writeInteger(f, 0, from));
+    return writeCompare(f, FX_NE, from, x,
+                        fxDtypeIsFloat(from) ? writeReal(f, 0, from) : writeInteger(f, 0, from));
   return fxWriteValue(f, "arith.%s %s : %s to %s", castName(from, to), x, fxScalarTypeText(from),
                       fxScalarTypeText(to));
 }
@@ -114,7 +118,8 @@ static const char *writePlain(FxFunction *f, FxOpcode opcode, FxDtype dtype, con
 static const char *writeDivision(FxFunction *f, FxOpcode opcode, FxDtype dtype, const char *lhs,
                                  const char *rhs) {
   const char *zero = writeInteger(f, 0, dtype);
-  fxWriteOp(f, "cf.assert %s, \"integer division by zero\"", writeCompare(f, FX_NE, dtype, rhs, zero));
+  fxWriteOp(f, "cf.assert %s, \"integer division by zero\"",
+            writeCompare(f, FX_NE, dtype, rhs, zero));
   if (isUnsigned(dtype))
     return writePlain(f, opcode, dtype, lhs, rhs);
   // MIN / -1 is undefined upstream, so -lhs / 1 stands in for lhs / -1.
@@ -127,7 +132,8 @@ static const char *writeDivision(FxFunction *f, FxOpcode opcode, FxDtype dtype, 
 static const char *writeShift(FxFunction *f, FxOpcode opcode, FxDtype dtype, const char *lhs,
                               const char *rhs) {
   const char *most = writeInteger(f, (8 * (int64_t)fxDtypeBytes(dtype)) - 1, dtype);
-  const char *count = fxWriteValue(f, "arith.minui %s, %s : %s", rhs, most, fxScalarTypeText(dtype));
+  const char *count =
+      fxWriteValue(f, "arith.minui %s, %s : %s", rhs, most, fxScalarTypeText(dtype));
   const char *shifted = writePlain(f, opcode, dtype, lhs, count);
   if (opcode == FX_OP_SHR && !isUnsigned(dtype))
     return shifted;
@@ -170,13 +176,15 @@ const char *fxWriteScalarOp(FxFunction *f, FxExpr x, const char *const *operands
   case FX_OP_CAST:
     return fxWriteScalarCast(f, operands[0], x->operands[0]->dtype, x->dtype);
   default:
-    return fxWriteCombine(f, x->opcode, x->dtype, operands[0], x->operandCount == 2 ? operands[1] : nullptr);
+    return fxWriteCombine(f, x->opcode, x->dtype, operands[0],
+                          x->operandCount == 2 ? operands[1] : nullptr);
   }
 }
 
 const char *fxWriteCheckedIndex(FxFunction *f, const char *position, FxSize extent) {
   const char *index = fxWriteValue(f, "arith.index_cast %s : i64 to index", position);
-  const char *fits = fxWriteValue(f, "arith.cmpi ult, %s, %s : index", index, fxWriteSize(f, extent));
+  const char *fits =
+      fxWriteValue(f, "arith.cmpi ult, %s, %s : index", index, fxWriteSize(f, extent));
   fxWriteOp(f, "cf.assert %s, \"index out of range\"", fits);
   return index;
 }

@@ -92,7 +92,8 @@ const char *fxWriteSize(FxFunction *f, FxSize size) {
   if (size.constant || fxSizeIsNumber(size))
     sum = fxWriteValue(f, "arith.constant %" PRId64 " : index", size.constant);
   FX_EACH_TERM (term, size) {
-    const char *product = term->coefficient == 1 ? nullptr : fxWriteSize(f, fxNumber(term->coefficient));
+    const char *product =
+        term->coefficient == 1 ? nullptr : fxWriteSize(f, fxNumber(term->coefficient));
     for (size_t i = 0; i < term->count; i++) {
       const char *factor = writeAtom(f, term->factors[i]);
       product = product ? writeIndexOp(f, "muli", product, factor) : factor;
@@ -107,7 +108,7 @@ const char *fxWriteEmpty(FxFunction *f, FxExpr x) {
   for (int axis = 0; axis < fxRank(x); axis++)
     if (!fxSizeIsNumber(fxExtent(x, axis)))
       FX_PUSH(f->arena, sizes, fxWriteSize(f, fxExtent(x, axis)));
-  return fxWriteValue(f, "tensor.empty(%s) : %s", fxJoinNames(f, sizes), fxTypeOf(f, x));
+  return fxWriteValue(f, "tensor.empty(%s) : %s", fxJoinNames(f, sizes), fxTypeTextOf(f, x));
 }
 
 const char *fxLoopNames(FxFunction *f, int first, int end) {
@@ -120,7 +121,7 @@ const char *fxLoopNames(FxFunction *f, int first, int end) {
 void fxAddGenericInput(FxFunction *f, FxGeneric *generic, FxExpr input, const char *map) {
   int place = generic->inputCount++;
   generic->inputs[place] = fxWriteTensor(f, input);
-  generic->inputTypes[place] = fxTypeOf(f, input);
+  generic->inputTypes[place] = fxTypeTextOf(f, input);
   generic->inputDtypes[place] = input->dtype;
   generic->inputMaps[place] = map;
 }
@@ -132,11 +133,13 @@ void fxBeginGeneric(FxFunction *f, FxGeneric *generic, FxExpr x) {
   for (int i = 0; i <= count; i++) {
     const char *map = i < count ? generic->inputMaps[i] : fxLoopNames(f, 0, parallelCount);
     FX_PUSH(f->arena, maps,
-            fxArenaFormat(f->arena, "affine_map<(%s) -> (%s)>", fxLoopNames(f, 0, generic->loopCount), map));
+            fxArenaFormat(f->arena, "affine_map<(%s) -> (%s)>",
+                          fxLoopNames(f, 0, generic->loopCount), map));
     generic->scalars[i] = fxNewName(f);
     FX_PUSH(f->arena, scalars,
             fxArenaFormat(f->arena, "%s: %s %s", generic->scalars[i],
-                          fxScalarTypeText(i < count ? generic->inputDtypes[i] : x->dtype), f->location));
+                          fxScalarTypeText(i < count ? generic->inputDtypes[i] : x->dtype),
+                          f->location));
   }
   for (int loop = 0; loop < generic->loopCount; loop++)
     FX_PUSH(f->arena, iterators, loop < parallelCount ? "\"parallel\"" : "\"reduction\"");
@@ -146,11 +149,12 @@ void fxBeginGeneric(FxFunction *f, FxGeneric *generic, FxExpr x) {
   if (count)
     fxWriteText(f, " ins(%s : %s)", fxJoinNames(f, (FxNames){generic->inputs, count}),
                 fxJoinNames(f, (FxNames){generic->inputTypes, count}));
-  fxWriteText(f, " outs(%s : %s) {\n^bb0(%s):\n", initial, fxTypeOf(f, x), fxJoinNames(f, scalars));
+  fxWriteText(f, " outs(%s : %s) {\n^bb0(%s):\n", initial, fxTypeTextOf(f, x),
+              fxJoinNames(f, scalars));
 }
 
 const char *fxEndGeneric(FxFunction *f, const FxGeneric *generic, FxExpr x, const char *scalar) {
   fxWriteOp(f, "linalg.yield %s : %s", scalar, fxScalarTypeText(x->dtype));
-  fxWriteOp(f, "} -> %s", fxTypeOf(f, x));
+  fxWriteOp(f, "} -> %s", fxTypeTextOf(f, x));
   return generic->result;
 }

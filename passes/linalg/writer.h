@@ -45,7 +45,7 @@ const char *fxWriteScalarConstant(FxFunction *f, FxExpr constant);
 
 // The tensor `x`. A node of FX_OP_NONE must be in `f->values`.
 const char *fxWriteTensor(FxFunction *f, FxExpr x);
-static inline const char *fxTypeOf(FxFunction *f, FxExpr x) {
+static inline const char *fxTypeTextOf(FxFunction *f, FxExpr x) {
   return fxTensorTypeText(f, x->dtype, x->shape);
 }
 
