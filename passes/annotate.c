@@ -116,7 +116,7 @@ static void warnOfUnused(Matcher *matcher, const char *pattern) {
 
 bool fxAnnotate(FxPassRun *run) {
   FxTextList patterns = run->options->host;
-  fxFlatten(run);
+  fxFlattenRegions(run);
   Matcher matcher = {run, .isUsed = FX_NEW(run->arena, bool, patterns.count)};
   FxMap visited = {};
   FX_EACH_OP(op, fxOpBody(run->module))

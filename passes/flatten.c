@@ -26,7 +26,7 @@ static void flatten(FxArena *arena, MlirBlock block, MlirAttribute around, MlirO
   }
 }
 
-bool fxFlatten(FxPassRun *run) {
+bool fxFlattenRegions(FxPassRun *run) {
   FX_EACH_OP(op, fxOpBody(run->module))
     if (fxOpIs(op, "fx.graph"))
       flatten(run->arena, fxOpBody(op), (MlirAttribute){}, (MlirOperation){});

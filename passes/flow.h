@@ -85,9 +85,9 @@ bool fxIsViewNode(const FxFlowNode *node);
 // The value whose elements a launch reads for `value`: itself, or what floating views it is of.
 FxFlowValue *fxSourceOf(FxFlowValue *value);
 
-static inline MlirType fxTypeOf(const FxFlowValue *value) { return mlirValueGetType(value->value); }
+static inline MlirType fxFlowType(const FxFlowValue *value) { return mlirValueGetType(value->value); }
 static inline bool fxIsTensor(const FxFlowValue *value) {
-  return mlirTypeIsATensor(fxTypeOf(value));
+  return mlirTypeIsATensor(fxFlowType(value));
 }
 
 // Updates the side of a call that has been lowered or claimed.

@@ -160,14 +160,14 @@ static void describeCall(Driver *driver, const FxFlowNode *node) {
     FX_PUSH(arena, driver->signature, fxAttribute(node->op, attributes[i]).ptr);
   FX_EACH(input, node->inputs) {
     const FxStorage *storage = (*input)->storage;
-    FX_PUSH(arena, driver->signature, fxTypeOf(*input).ptr);
+    FX_PUSH(arena, driver->signature, fxFlowType(*input).ptr);
     FX_PUSH(arena, driver->signature, fxStridesAttribute((*input)->value).ptr);
     FX_PUSH(arena, driver->signature, fxOffsetAttribute((*input)->value).ptr);
     FX_PUSH(arena, driver->signature,
             storage->isWeight && !storage->writerCount ? driver : nullptr);
   }
   FX_EACH(result, node->results) {
-    FX_PUSH(arena, driver->signature, fxTypeOf(result).ptr);
+    FX_PUSH(arena, driver->signature, fxFlowType(result).ptr);
     FX_PUSH(arena, driver->signature, result->useCount || result->isOutput ? driver : nullptr);
   }
 }

@@ -53,7 +53,7 @@ static void setInside(Outliner *outliner, const FxFlowValue *value, MlirValue in
 static void capture(Outliner *outliner, const FxFlowValue *value, MlirValue outside) {
   FX_PUSH(outliner->run->arena, outliner->inputs, outside);
   setInside(outliner, value,
-            mlirBlockAddArgument(outliner->body, fxTypeOf(value), outliner->location));
+            mlirBlockAddArgument(outliner->body, fxFlowType(value), outliner->location));
 }
 
 static void addResult(Outliner *outliner, const FxFlowValue *value, MlirValue inside) {
@@ -71,7 +71,7 @@ static void addNeededResults(Outliner *outliner, const FxFlowNode *node) {
 
 static MlirValue onDevice(Outliner *outliner, const FxFlowValue *value) {
   Forms *forms = &outliner->forms[value->index];
-  if (!mlirTypeIsARankedTensor(fxTypeOf(value)))
+  if (!mlirTypeIsARankedTensor(fxFlowType(value)))
     return forms->onDevice.ptr ? forms->onDevice : forms->onHost;
   if (!forms->onDevice.ptr || forms->validUntil < outliner->writes) {
     MlirOperation transfer = addTransfer(outliner, "device.to_device", forms->onHost, (MlirValue){});

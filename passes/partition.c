@@ -114,19 +114,19 @@ typedef struct Demand {
 } Demand;
 
 // How many fewer bytes cross between stages if `node` moves to `later`.
-static double bytesSaved(const Scheduler *scheduler, const Demand *demands, const FxFlowNode *node,
+static double bytesSaved(const Demand *demands, const FxFlowNode *node,
                          Stage later) {
   double saved = 0;
   FX_EACH(result, node->results)
     if (demands[result->index].lastLaunch == later && !demands[result->index].isOnHost)
-      saved += fxTypeBytes(fxTypeOf(result));
+      saved += fxTypeBytes(fxFlowType(result));
   if (saved == 0)
     return -1;
   FX_EACH(input, node->inputs) {
     const FxFlowValue *source = fxSourceOf(*input);
     bool crossesAnyway = demands[source->index].lastLaunch == later ||
                          (!fxIsOn(source->producer, FX_SIDE_DEVICE) && source->useCount == 1);
-    saved -= crossesAnyway ? 0 : fxTypeBytes(fxTypeOf(source));
+    saved -= crossesAnyway ? 0 : fxTypeBytes(fxFlowType(source));
   }
   return saved;
 }
@@ -155,7 +155,7 @@ static void delay(Scheduler *scheduler) {
     limit -= !fitsStage(node, limit);
     // A tie moves too, so that a chain can follow its last call.
     if (node->side == FX_SIDE_FLOATING || (node->side == FX_SIDE_DEVICE && limit > *stage &&
-                                           bytesSaved(scheduler, demands, node, limit) >= 0))
+                                           bytesSaved(demands, node, limit) >= 0))
       *stage = limit;
     noteDemands(demands, node, *stage);
     FX_EACH(input, node->inputs)

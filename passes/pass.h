@@ -21,7 +21,7 @@ static inline bool fxIsGiven(const char *option) { return option && *option; }
 
 // The passes. Each file says what its pass expects and what it leaves true. One that takes a graph
 // gets it without regions.
-bool fxFlatten(FxPassRun *run);
+bool fxFlattenRegions(FxPassRun *run);
 bool fxAnnotate(FxPassRun *run);
 bool fxPreserve(FxPassRun *run, MlirOperation graph);
 bool fxRegions(FxPassRun *run, MlirOperation graph);
@@ -37,6 +37,7 @@ bool fxPartition(FxPassRun *run, MlirOperation graph);
 bool fxIslands(FxPassRun *run, MlirOperation graph);
 bool fxExplain(FxPassRun *run, MlirOperation graph);
 bool fxOutline(FxPassRun *run, MlirOperation graph);
+bool fxConvertToLinalg(FxPassRun *run);
 
 // The `fx.lowered` graph of a call, or null.
 static inline MlirOperation fxLoweredGraph(const FxPassRun *run, const FxFlowNode *node) {

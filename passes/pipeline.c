@@ -49,7 +49,7 @@ static bool dump(FxPassRun *run, const char *stage) {
 }
 
 static bool runOnPrograms(const FxPass *pass, FxPassRun *run) {
-  fxFlatten(run);
+  fxFlattenRegions(run);
   FxOperations programs = {};
   FX_EACH_OP(op, fxOpBody(run->module))
     if (fxIsProgram(op) && !fxIsOutlined(op))

@@ -13,7 +13,7 @@ static bool isWriteBack(const FxFlowNode *node) {
   const FxStorage *storage = target->storage;
   return !target->producer && !storage->isShared && storage->writerCount == 1 &&
          storage->lastUser == node && result->viewed == target &&
-         fxTypeOf(result).ptr == fxTypeOf(target).ptr &&
+         fxFlowType(result).ptr == fxFlowType(target).ptr &&
          fxStridesAttribute(result->value).ptr == fxStridesAttribute(target->value).ptr;
 }
 
@@ -25,12 +25,12 @@ static bool isWrittenMidway(const FxStorage *storage) {
 
 static const char *whyUnknownSize(FxArena *arena, const FxSymbols *symbols, const FxFlowNode *node) {
   FX_EACH(input, node->inputs) {
-    const char *symbol = fxUnboundSymbol(symbols, fxTypeOf(*input));
+    const char *symbol = fxUnboundSymbol(symbols, fxFlowType(*input));
     if (symbol)
       return fxArenaFormat(arena, "no earlier value gives the size %s", symbol);
   }
   FX_EACH(result, node->results)
-    if (fxUnboundSymbol(symbols, fxTypeOf(result)))
+    if (fxUnboundSymbol(symbols, fxFlowType(result)))
       return "the size of its result depends on data";
   return nullptr;
 }
@@ -82,7 +82,7 @@ bool fxPlaceCalls(FxPassRun *run, MlirOperation graph, FxFlow *flow) {
     if (reason)
       fxKeepOnHost(node, reason);
     FX_EACH(result, node->results)
-      fxBindSymbols(&symbols, fxTypeOf(result));
+      fxBindSymbols(&symbols, fxFlowType(result));
   }
   return true;
 }

@@ -5,7 +5,7 @@
 
 static const FxPass passes[] = {
     {"fx-flatten", "Dissolve fx.annotate regions into attributes of their calls",
-     .runOnModule = fxFlatten},
+     .runOnModule = fxFlattenRegions},
     {"fx-annotate", "Annotate for the host what the host patterns match", .runOnModule = fxAnnotate},
     {"fx-preserve", "Gather each preserved module into an fx.call_module", fxPreserve},
     {"fx-regions", "Gather equally annotated calls into fx.annotate regions", fxRegions},
@@ -20,6 +20,8 @@ static const FxPass passes[] = {
     {"fx-islands", "Return to the host what does not pay for its launch", fxIslands},
     {"fx-explain", "Report the reasons as remarks, or as errors under strict", fxExplain},
     {"fx-outline", "Make launches, host calls and transfers", fxOutline},
+    {"convert-device-to-linalg", "Rewrite programs in upstream dialects",
+     .runOnModule = fxConvertToLinalg, .makesUpstreamOps = true},
 };
 
 static const struct {
