@@ -152,7 +152,7 @@ def find_mismatch(
         return run
 
     def backend(gm: fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
-        capture.prepare(gm)
+        capture.keep_unused_draws(gm)
         return internals.aot_backend(watch, watch)(gm, example_inputs)
 
     compiled = torch.compile(model, backend=backend, dynamic=False, isolate_recompiles=True)

@@ -154,7 +154,7 @@ static void mistakesAreNamedAndTheNextRunWorks() {
 
 static void badProgramsAndTensorsAreRefused() {
   FxCompileOptions tiny = {TINY};
-  CHECK_FAILS(tryCompile("fx.graph @f( {", tiny), ":1");
+  CHECK_FAILS(tryCompile("fx.graph @f( {", tiny), "line 1: expected");
   CHECK_FAILS(tryCompile("", tiny), "no public fx.graph");
   CHECK_FAILS(tryCompile(splitProgram, (FxCompileOptions){TINY, .strict = true}), "custom.reverse");
   int64_t huge[] = {INT64_MAX / 2, INT64_MAX / 2};
