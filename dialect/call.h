@@ -57,8 +57,8 @@ void fxAnnotateOp(FxArena *arena, MlirOperation op, MlirAttribute around);
 bool fxCallHasEffects(MlirOperation call);
 // Whether `op` is a pure call that gives only values of `!fx.size`.
 bool fxIsSizeArithmetic(MlirOperation op);
-// Whether the call is claimed by a backend that takes FX graphs. There a view is a real one, and a
-// size is an ordinary value.
+// Whether the call is claimed by a backend that takes FX graphs. There views and writes are real
+// ones, and a size is an ordinary value.
 bool fxRunsInPyTorch(MlirOperation call);
 // Removes `fx.lowered` and `fx.claimed`.
 void fxClearDeviceMarks(MlirOperation call);

@@ -46,12 +46,14 @@ static const char *whyOnHost(FxArena *arena, const FxSymbols *symbols, const FxF
     return "it draws random numbers from the host's generator";
   if (node->effect == FX_EFFECT_BARRIER || (node->effect && !isClaimed))
     return "it has a side effect";
+  if (fxRunsInPyTorch(node->op))
+    return nullptr;
   if (node->writes.ptr && !isWriteBack(node))
     return "it may write to a tensor that the graph goes on to use";
   FX_EACH(result, node->results)
     if (result->viewed && isWrittenMidway(result->storage))
       return "it is a view of a tensor that may be written";
-  return fxRunsInPyTorch(node->op) ? nullptr : whyUnknownSize(arena, symbols, node);
+  return whyUnknownSize(arena, symbols, node);
 }
 
 static void markWrittenArguments(FxPassRun *run, MlirOperation graph, const FxFlow *flow) {
