@@ -28,10 +28,10 @@ class Npu(fxmlir.Target):
             return "it needs fixed shapes"
         # A chain is seen through views, and its calls may have further arguments.
         for step in op.steps:
-            if step.name != "aten.view.default" and step.attributes:
-                return "it cannot scale a product"
-            if step.name not in ("aten.addmm.default", "aten.view.default", "aten.relu.default"):
-                return "it cannot reorder a product"
+            if step.name.endswith("view.default"):
+                continue
+            if step.attributes or step.name not in ("aten.addmm.default", "aten.relu.default"):
+                return "it cannot scale or reorder a product"
         return True
 
     def compile(self, launch: fxmlir.Launch) -> Callable[..., list[torch.Tensor]]:

@@ -115,7 +115,7 @@ def test_a_buffer_that_the_graph_writes_is_not_frozen():
             self.total = nn.Buffer(torch.zeros(2))
 
         def forward(self, x):
-            self.total += x
+            self.total.add_(x)
             return self.total * x
 
     run = compiled(Counter(), target=PROBE, freeze=True, strict=True)
