@@ -5,12 +5,14 @@
 
 #include <inttypes.h>
 
-static bool isStatic(FxShape shape) {
+static int countDynamic(FxShape shape) {
+  int count = 0;
   for (int axis = 0; axis < shape.rank; axis++)
-    if (!fxSizeIsNumber(shape.sizes[axis]))
-      return false;
-  return true;
+    count += !fxSizeIsNumber(shape.sizes[axis]);
+  return count;
 }
+
+static bool isStatic(FxShape shape) { return countDynamic(shape) == 0; }
 
 // A list of numbers and `index` values.
 static const char *writeMixed(FxFunction *f, FxShape sizes) {
@@ -85,7 +87,20 @@ static const char *flatType(FxFunction *f, FxExpr x) {
   return fxTensorTypeText(f, x->dtype, FX_SHAPE(fxElementCount(x, fxAllAxes(x))));
 }
 
+// Upstream cannot lower a `tensor.expand_shape` into several dynamic sizes.
+static const char *writeDynamicReshape(FxFunction *f, FxExpr x) {
+  FxNames sizes = {};
+  for (int axis = 0; axis < fxRank(x); axis++)
+    FX_PUSH(f->arena, sizes, fxWriteSize(f, fxExtent(x, axis)));
+  const char *type = fxArenaFormat(f->arena, "tensor<%dxindex>", fxRank(x));
+  const char *shape = fxWriteValue(f, "tensor.from_elements %s : %s", fxJoinNames(f, sizes), type);
+  return fxWriteValue(f, "tensor.reshape %s(%s) : (%s, %s) -> %s", fxWriteTensor(f, x->operands[0]),
+                      shape, fxTypeTextOf(f, x->operands[0]), type, fxTypeTextOf(f, x));
+}
+
 static const char *writeReshape(FxFunction *f, FxExpr x) {
+  if (countDynamic(x->shape) > 1)
+    return writeDynamicReshape(f, x);
   FxExpr input = x->operands[0];
   const char *flat = fxWriteTensor(f, input), *from = flatType(f, input), *to = flatType(f, x);
   if (fxRank(input) == 0)
