@@ -34,7 +34,8 @@ LogicalResult SizesAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
 
 LogicalResult VersionAttr::verify(function_ref<InFlightDiagnostic()> emitError, unsigned number) {
   if (number > fxFormatVersion)
-    return emitError() << "this IR has format version " << number << ", but this fxmlir reads up to "
+    return emitError() << "this IR has format version " << number
+                       << ", but this fxmlir reads up to "
                        << "version " << fxFormatVersion << "; upgrade fxmlir";
   return success();
 }

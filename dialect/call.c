@@ -125,7 +125,9 @@ MlirValue fxViewedOperand(MlirValue value) {
     return (MlirValue){};
   MlirAttribute views = fxAttribute(op, "fx.views");
   int64_t operand = fxIntegerOf(fxElement(views, mlirOpResultGetResultNumber(value)), -1);
-  return operand >= 0 && (fxIsCall(op) || fxOpIs(op, "device.host_call")) ? mlirOperationGetOperand(op, operand) : (MlirValue){};
+  return operand >= 0 && (fxIsCall(op) || fxOpIs(op, "device.host_call"))
+             ? mlirOperationGetOperand(op, operand)
+             : (MlirValue){};
 }
 
 static MlirOperation ownerOfArgument(MlirValue argument) {

@@ -6,7 +6,6 @@
 
 #include <mlir-c/Diagnostics.h>
 
-
 // A single-threaded context with both dialects loaded. `mlirContextDestroy` ends it.
 MlirContext fxContextCreate(void);
 
@@ -16,6 +15,6 @@ MlirModule fxParseModule(MlirContext context, const char *ir, size_t length, FxE
 const char *fxPrintOp(FxArena *arena, MlirOperation op);
 
 // Until it is passed to `mlirContextDetachDiagnosticHandler`, writes the first error that is
-// reported in `context` to `error`, with its location, leaves warnings to earlier handlers, and drops the rest.
+// reported in `context` to `error`, with its location, leaves warnings to earlier handlers, and
+// drops the rest.
 MlirDiagnosticHandlerID fxCaptureErrors(MlirContext context, FxError *error);
-

@@ -12,7 +12,7 @@ static void **slotOf(FxGraphs *graphs, const char *name) {
 FxGraphs fxIndexGraphs(FxArena *arena, MlirOperation module) {
   FxGraphs graphs = {arena, module};
   // Symbols of other dialects are entered too, so that no new name collides with one.
-  FX_EACH_OP(op, fxOpBody(module))
+  FX_EACH_OP (op, fxOpBody(module))
     if (fxGraphName(op))
       *slotOf(&graphs, fxGraphName(op)) = op.ptr;
   return graphs;
@@ -23,7 +23,7 @@ bool fxIsProgram(MlirOperation op) {
 }
 
 bool fxIsOutlined(MlirOperation graph) {
-  FX_EACH_OP(op, fxOpBody(graph))
+  FX_EACH_OP (op, fxOpBody(graph))
     if (!fxOpIs(op, "fx.get_attr"))
       return fxIsStep(op);
   return false;
@@ -135,12 +135,12 @@ static MlirWalkResult reachReferences(MlirOperation op, void *data) {
 
 void fxEraseUnusedGraphs(FxGraphs *graphs) {
   Reachability search = {graphs};
-  FX_EACH_OP(op, fxOpBody(graphs->module))
+  FX_EACH_OP (op, fxOpBody(graphs->module))
     if (fxIsProgram(op))
       reach(&search, op);
   for (size_t i = 0; i < search.order.count; i++)
     mlirOperationWalk(search.order.items[i], reachReferences, &search, MlirWalkPreOrder);
-  FX_EACH_OP(op, fxOpBody(graphs->module))
+  FX_EACH_OP (op, fxOpBody(graphs->module))
     if (fxOpIs(op, "fx.graph") && !fxMapGet(&search.reached, op.ptr)) {
       *slotOf(graphs, fxGraphName(op)) = nullptr;
       mlirOperationDestroy(op);

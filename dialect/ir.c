@@ -17,21 +17,21 @@ static FxValues newValues(FxArena *arena, intptr_t count) {
 
 FxValues fxOperands(FxArena *arena, MlirOperation op) {
   FxValues values = newValues(arena, mlirOperationGetNumOperands(op));
-  FX_EACH(value, values)
+  FX_EACH (value, values)
     *value = mlirOperationGetOperand(op, value - values.items);
   return values;
 }
 
 FxValues fxResults(FxArena *arena, MlirOperation op) {
   FxValues values = newValues(arena, mlirOperationGetNumResults(op));
-  FX_EACH(value, values)
+  FX_EACH (value, values)
     *value = mlirOperationGetResult(op, value - values.items);
   return values;
 }
 
 FxValues fxBlockArguments(FxArena *arena, MlirBlock block) {
   FxValues values = newValues(arena, mlirBlockGetNumArguments(block));
-  FX_EACH(value, values)
+  FX_EACH (value, values)
     *value = mlirBlockGetArgument(block, value - values.items);
   return values;
 }

@@ -25,7 +25,8 @@ MlirType fxMakeTensorType(MlirContext context, FxTensorType tensor);
 bool fxReadSizeType(FxSizePool *pool, MlirType type, FxSize *size);
 // Reads expression number `index` of a tensor or size type. Returns false past the last.
 bool fxReadTypeExpression(FxSizePool *pool, MlirType type, size_t index, FxSize *size);
-// The shape of a ranked tensor of any element type, with -1 for a bare `?`. Anything else has rank 0.
+// The shape of a ranked tensor of any element type, with -1 for a bare `?`. Anything else has rank
+// 0.
 const FxSize *fxReadShape(FxSizePool *pool, MlirType type, size_t *rank);
 
 // An extent is an integer, or an expression in a string.

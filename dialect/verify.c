@@ -149,7 +149,7 @@ static bool verifyBody(MlirOperation parent, const char *terminator, bool (*mayH
   MlirOperation last = mlirBlockGetTerminator(fxOpBody(parent));
   if (!fxOpIs(last, terminator))
     return fxOpError(parent, "%s must end with %s", fxOpName(parent), terminator);
-  FX_EACH_OP(op, fxOpBody(parent))
+  FX_EACH_OP (op, fxOpBody(parent))
     if (op.ptr != last.ptr && !mayHold(op))
       return fxOpError(op, "%s is not allowed here: %s", fxOpName(op), rule);
   return true;

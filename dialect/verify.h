@@ -27,8 +27,8 @@ bool fxVerifyReferences(MlirOperation op,
                         MlirOperation (*lookUp)(MlirOperation op, MlirAttribute name, void *data),
                         void *data);
 
-// Readies a file for MLIR's parser: drops a byte-order mark from `ir`, and refuses nesting that would
-// overflow the parser's stack. This one reports to `error`.
+// Readies a file for MLIR's parser: drops a byte-order mark from `ir`, and refuses nesting that
+// would overflow the parser's stack. This one reports to `error`.
 bool fxVerifyText(MlirStringRef *ir, FxError *error);
 
 // An expression's normal form as a string attribute. Null, with no error, if it is not one.

@@ -67,10 +67,10 @@ private:
 };
 
 void addUpstreamDialects(DialectRegistry &registry) {
-  for (auto handle : {mlirGetDialectHandle__func__, mlirGetDialectHandle__arith__,
-                      mlirGetDialectHandle__math__, mlirGetDialectHandle__tensor__,
-                      mlirGetDialectHandle__linalg__, mlirGetDialectHandle__scf__,
-                      mlirGetDialectHandle__cf__})
+  for (auto handle :
+       {mlirGetDialectHandle__func__, mlirGetDialectHandle__arith__, mlirGetDialectHandle__math__,
+        mlirGetDialectHandle__tensor__, mlirGetDialectHandle__linalg__, mlirGetDialectHandle__scf__,
+        mlirGetDialectHandle__cf__})
     mlirDialectHandleInsertDialect(handle(), wrap(&registry));
 }
 

@@ -1,6 +1,6 @@
-// Annotates for the host each call that a `host` pattern matches, and warns of a pattern that matches
-// nothing. A pattern is a glob for an op's name, with or without its overload, or for the path or the
-// class of a module around it. A placement that the call already has stands.
+// Annotates for the host each call that a `host` pattern matches, and warns of a pattern that
+// matches nothing. A pattern is a glob for an op's name, with or without its overload, or for the
+// path or the class of a module around it. A placement that the call already has stands.
 #include "dialect/shim.h"
 #include "passes/bodies.h"
 
@@ -86,7 +86,7 @@ static void annotateGraph(Matcher *matcher, FxMap *visited, MlirOperation graph)
   if (!graph.ptr || fxMapGet(visited, graph.ptr))
     return;
   *fxMapSlot(run->arena, visited, graph.ptr) = graph.ptr;
-  FX_EACH_OP(op, fxOpBody(graph)) {
+  FX_EACH_OP (op, fxOpBody(graph)) {
     const char *pattern = fxIsCall(op) ? matchCall(matcher, op) : nullptr;
     if (pattern && fxCallPlacement(op) == FX_PLACEMENT_FREE && !fxIsSizeArithmetic(op))
       annotate(run, op, pattern);
@@ -102,7 +102,7 @@ static int byDistance(const void *left, const void *right) {
 
 static void warnOfUnused(Matcher *matcher, const char *pattern) {
   FxArena *arena = matcher->run->arena;
-  FX_EACH(name, matcher->names)
+  FX_EACH (name, matcher->names)
     (*name)->distance = fxEditDistance(pattern, (*name)->text);
   if (matcher->names.count)
     qsort((void *)matcher->names.items, matcher->names.count, sizeof(Name *), byDistance);
@@ -119,7 +119,7 @@ bool fxAnnotate(FxPassRun *run) {
   fxFlattenRegions(run);
   Matcher matcher = {run, .isUsed = FX_NEW(run->arena, bool, patterns.count)};
   FxMap visited = {};
-  FX_EACH_OP(op, fxOpBody(run->module))
+  FX_EACH_OP (op, fxOpBody(run->module))
     if (patterns.count && fxIsProgram(op)) {
       if (!fxCheckBodies(run, op))
         return false;

@@ -23,7 +23,7 @@ MlirOperation fxCopyOp(FxArena *arena, FxMap *copies, MlirOperation op) {
 void fxEraseDeadOps(MlirBlock block) {
   FxArena arena = {};
   FxOperations ops = {};
-  FX_EACH_OP(op, block)
+  FX_EACH_OP (op, block)
     FX_PUSH(&arena, ops, op);
   for (size_t i = ops.count - 1; i--;) {
     bool isNeeded = fxHas(ops.items[i], "fx.effect");
@@ -46,7 +46,7 @@ static Extent measure(FxPassRun *run, FxMap *known, MlirOperation graph, int dep
   if (cached || depth > fxMaxNesting)
     return cached ? *cached : (Extent){.depth = depth};
   Extent total = {};
-  FX_EACH_OP(op, fxOpBody(graph)) {
+  FX_EACH_OP (op, fxOpBody(graph)) {
     MlirOperation body = fxReferencedGraph(run->graphs, op, "fx.body");
     Extent inner = body.ptr ? measure(run, known, body, depth + 1) : (Extent){1, -1};
     total.ops += inner.ops;
@@ -87,7 +87,7 @@ void fxInlineCall(FxPassRun *run, FxMap *copies, MlirOperation call) {
     fxSetCopy(run->arena, copies, mlirBlockGetArgument(body, i), mlirOperationGetOperand(call, i));
   MlirOperation output = mlirBlockGetTerminator(body);
   FxOperations added = {};
-  FX_EACH_OP(op, body)
+  FX_EACH_OP (op, body)
     if (op.ptr != output.ptr) {
       MlirOperation copy = fxCopyOp(run->arena, copies, op);
       inherit(run->arena, call, copy);
@@ -99,6 +99,6 @@ void fxInlineCall(FxPassRun *run, FxMap *copies, MlirOperation call) {
                                   fxCopyOfOperand(copies, output, i));
   mlirOperationDestroy(call);
   run->hasUnusedGraphs = true;
-  FX_EACH(copy, added)
+  FX_EACH (copy, added)
     fxInlineCall(run, copies, *copy);
 }

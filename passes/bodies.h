@@ -16,6 +16,6 @@ void fxEraseDeadOps(MlirBlock block);
 // calls itself is. What copies or follows bodies relies on this.
 bool fxCheckBodies(FxPassRun *run, MlirOperation graph);
 
-// Replaces `call`, if it is an `fx.call_module` with a body that the target does not claim, by the ops of that body, and
-// those in turn. They inherit the call's annotation and reason.
+// Replaces `call`, if it is an `fx.call_module` with a body that the target does not claim, by the
+// ops of that body, and those in turn. They inherit the call's annotation and reason.
 void fxInlineCall(FxPassRun *run, FxMap *copies, MlirOperation call);

@@ -58,7 +58,7 @@ static const char *obstacleOf(const Folder *folder, const FxFlowNode *node, cons
     return "it follows a change of PyTorch's modes";
   if (folder->strongest == FX_EFFECT_ORDERED && inputs->weight && !folder->run->options->freeze)
     return "an earlier opaque call may write its weights";
-  FX_EACH(result, node->results) {
+  FX_EACH (result, node->results) {
     if (result->storage->writerCount)
       return "its result may be written";
     if ((result->useCount || result->isOutput) && !isStaticTensor(result))
@@ -80,7 +80,7 @@ static void addWeights(History *total, const History *part) {
 
 static History historyOfCall(Folder *folder, const FxFlowNode *node) {
   History total = {};
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     const History *part = &folder->histories[(*input)->index];
     total.obstacle = total.obstacle ? total.obstacle : part->obstacle;
     total.input = total.input || !fxIsTensor(*input) ? total.input : part->input;
@@ -110,13 +110,14 @@ static bool isMarked(const FxFlowNode *node) {
 }
 
 static void declineMark(FxArena *arena, FxFlowNode *node, const char *why) {
-  fxSetText(node->op, "fx.reason", fxArenaFormat(arena, "it is annotated as a constant, but %s", why));
+  fxSetText(node->op, "fx.reason",
+            fxArenaFormat(arena, "it is annotated as a constant, but %s", why));
 }
 
 static bool readHistories(Folder *folder, MlirOperation graph, FxFlow *flow) {
-  FX_EACH(argument, flow->arguments)
+  FX_EACH (argument, flow->arguments)
     folder->histories[argument->index] = historyOfLeaf(argument);
-  FX_EACH(node, flow->nodes) {
+  FX_EACH (node, flow->nodes) {
     History history = fxOpIs(node->op, "fx.get_attr") ? historyOfLeaf(node->results.items)
                                                       : historyOfCall(folder, node);
     if (history.obstacle && isMarked(node)) {
@@ -124,7 +125,7 @@ static bool readHistories(Folder *folder, MlirOperation graph, FxFlow *flow) {
         return refuseInput(folder->run->arena, node, history.input);
       declineMark(folder->run->arena, node, history.obstacle);
     }
-    FX_EACH(result, node->results)
+    FX_EACH (result, node->results)
       folder->histories[result->index] = history;
   }
   return true;
@@ -141,7 +142,7 @@ static bool paysToKeep(Folder *folder, const FxFlowNode *node, const History *hi
       return false;
   }
   double bytes = 0;
-  FX_EACH(result, node->results)
+  FX_EACH (result, node->results)
     bytes += result->useCount ? fxTypeBytes(fxFlowType(result)) : 0;
   double growth = fmax(bytes - history->weightBytes, 0);
   if (growth > smallResultBytes || folder->growth + growth > growthBytes)
@@ -163,7 +164,7 @@ static void foldCopy(const FxFlowNode *node) {
   fxSetFlag(copy, "fx.constant");
   mlirBlockInsertOwnedOperationBefore(mlirOperationGetBlock(node->op), node->op, copy);
   for (size_t i = 0; i < node->results.count; i++)
-    FX_EACH_USE(use, node->results.items[i].value)
+    FX_EACH_USE (use, node->results.items[i].value)
       if (fxHas(mlirOpOperandGetOwner(use), "fx.constant"))
         fxSetUse(use, mlirOperationGetResult(copy, (intptr_t)i));
 }
@@ -172,7 +173,7 @@ static void foldCopy(const FxFlowNode *node) {
 static void decide(Folder *folder, FxFlowNode *node) {
   History all = {.obstacle = "it has no result"};
   bool hasFoldedUser = false, hasOtherUser = false, isReturned = false;
-  FX_EACH(result, node->results) {
+  FX_EACH (result, node->results) {
     all = folder->histories[result->index];
     hasFoldedUser |= all.hasFoldedUser;
     hasOtherUser |= all.hasOtherUser || result->isOutput;
@@ -189,7 +190,7 @@ static void decide(Folder *folder, FxFlowNode *node) {
     else if (hasFoldedUser)
       foldCopy(node);
   }
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     folder->histories[(*input)->index].hasFoldedUser |= isFolded || hasFoldedUser;
     folder->histories[(*input)->index].hasOtherUser |= !isFolded;
   }
@@ -200,7 +201,7 @@ bool fxConstants(FxPassRun *run, MlirOperation graph) {
   Folder folder = {run, FX_NEW(run->arena, History, flow.valueCount)};
   if (!readHistories(&folder, graph, &flow))
     return false;
-  FX_EACH_BACKWARD(node, flow)
+  FX_EACH_BACKWARD (node, flow)
     decide(&folder, node);
   return true;
 }

@@ -53,7 +53,7 @@ static double flopsOfProduct(const FxFlowNode *node) {
   double largest[2] = {};
   bool isElementwise = true;
   MlirType result = node->results.count ? fxFlowType(node->results.items) : (MlirType){};
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     MlirType type = fxFlowType(*input);
     if (!mlirTypeIsARankedTensor(type) || mlirShapedTypeGetRank(type) < 2)
       continue;
@@ -76,7 +76,7 @@ FxWork fxEstimateWork(const FxPassRun *run, const FxFlowNode *node) {
     return work;
   }
   FxWork total = {};
-  FX_EACH_OP(op, fxOpBody(lowered)) {
+  FX_EACH_OP (op, fxOpBody(lowered)) {
     FxWork work = workOfOp(op);
     total = (FxWork){total.flops + work.flops, total.bytes + work.bytes};
   }

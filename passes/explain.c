@@ -5,10 +5,10 @@
 
 // Arithmetic on sizes, and checks of them, are no work for a device.
 static bool touchesTensors(const FxFlowNode *node) {
-  FX_EACH(input, node->inputs)
+  FX_EACH (input, node->inputs)
     if (fxIsTensor(*input))
       return true;
-  FX_EACH(result, node->results)
+  FX_EACH (result, node->results)
     if (fxIsTensor(result))
       return true;
   return fxHas(node->op, "fx.id");
@@ -27,9 +27,9 @@ static bool explain(FxPassRun *run, const FxFlowNode *node, const char *reason) 
     return fxOpError(node->op, "%s is annotated for the device, but cannot run there: %s", name,
                      reason);
   if (fellBack && placement == FX_PLACEMENT_FREE && run->options->strict)
-    return fxOpError(node->op,
-                     "%s cannot run on the device: %s. Annotate it for the host, or turn strict off",
-                     name, reason);
+    return fxOpError(
+        node->op, "%s cannot run on the device: %s. Annotate it for the host, or turn strict off",
+        name, reason);
   if (run->options->remarks)
     fxEmitRemark(mlirOperationGetLocation(node->op),
                  fxArenaFormat(run->arena, "%s %s: %s", name,
@@ -41,7 +41,7 @@ static bool explain(FxPassRun *run, const FxFlowNode *node, const char *reason) 
 bool fxExplain(FxPassRun *run, MlirOperation graph) {
   FxFlow flow = fxReadFlow(run->arena, graph);
   bool isAllowed = true;
-  FX_EACH(node, flow.nodes) {
+  FX_EACH (node, flow.nodes) {
     const char *reason = fxTextOf(fxAttribute(node->op, "fx.reason"));
     if (reason && fxIsCall(node->op) && touchesTensors(node))
       isAllowed &= explain(run, node, reason);

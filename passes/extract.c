@@ -14,7 +14,7 @@ static bool isDefinedIn(MlirBlock block, MlirValue value) {
 
 static void capture(FxArena *arena, FxExtraction *extraction, bool weights) {
   FxMap arguments = {};
-  FX_EACH_OP(op, extraction->body)
+  FX_EACH_OP (op, extraction->body)
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
       MlirValue operand = mlirOperationGetOperand(op, i);
       if (isDefinedIn(extraction->body, operand) || fxIsWeight(operand) != weights)
@@ -31,7 +31,7 @@ static void capture(FxArena *arena, FxExtraction *extraction, bool weights) {
 }
 
 static bool isUsedOutside(MlirBlock block, MlirValue value) {
-  FX_EACH_USE(use, value)
+  FX_EACH_USE (use, value)
     if (!isInside(block, mlirOpOperandGetOwner(use)))
       return true;
   return false;
@@ -40,13 +40,13 @@ static bool isUsedOutside(MlirBlock block, MlirValue value) {
 FxExtraction fxExtract(FxArena *arena, FxOperations ops) {
   FxExtraction extraction = {mlirBlockCreate(0, nullptr, nullptr),
                              .place = mlirOperationGetNextInBlock(ops.items[ops.count - 1])};
-  FX_EACH(op, ops) {
+  FX_EACH (op, ops) {
     mlirOperationRemoveFromParent(*op);
     mlirBlockAppendOwnedOperation(extraction.body, *op);
   }
   capture(arena, &extraction, false);
   capture(arena, &extraction, true);
-  FX_EACH(op, ops)
+  FX_EACH (op, ops)
     for (intptr_t i = 0; i < mlirOperationGetNumResults(*op); i++)
       if (isUsedOutside(extraction.body, mlirOperationGetResult(*op, i)))
         FX_PUSH(arena, extraction.results, mlirOperationGetResult(*op, i));
@@ -57,7 +57,7 @@ void fxReplaceExtracted(const FxExtraction *extraction, MlirOperation op) {
   mlirBlockInsertOwnedOperationBefore(mlirOperationGetBlock(extraction->place), extraction->place,
                                       op);
   for (size_t i = 0; i < extraction->results.count; i++)
-    FX_EACH_USE(use, extraction->results.items[i])
+    FX_EACH_USE (use, extraction->results.items[i])
       if (!isInside(extraction->body, mlirOpOperandGetOwner(use)))
         fxSetUse(use, mlirOperationGetResult(op, (intptr_t)i));
 }

@@ -11,7 +11,7 @@ static void replaceValues(FxValues old, FxValues replacements) {
 // Moves what `block` holds to before `place`, unless that is null. Each op moves only once, however
 // deep it lies.
 static void flatten(FxArena *arena, MlirBlock block, MlirAttribute around, MlirOperation place) {
-  FX_EACH_OP(op, block) {
+  FX_EACH_OP (op, block) {
     if (fxOpIs(op, "fx.annotate")) {
       MlirBlock body = fxOpBody(op);
       replaceValues(fxBlockArguments(arena, body), fxOperands(arena, op));
@@ -27,7 +27,7 @@ static void flatten(FxArena *arena, MlirBlock block, MlirAttribute around, MlirO
 }
 
 bool fxFlattenRegions(FxPassRun *run) {
-  FX_EACH_OP(op, fxOpBody(run->module))
+  FX_EACH_OP (op, fxOpBody(run->module))
     if (fxOpIs(op, "fx.graph"))
       flatten(run->arena, fxOpBody(op), (MlirAttribute){}, (MlirOperation){});
   return true;

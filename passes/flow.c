@@ -13,7 +13,8 @@ typedef struct Reader {
   FxMap storageOfAttribute;
 } Reader;
 
-static FxFlowValue *addValue(Reader *reader, MlirValue value, FxFlowNode *producer, FxStorage *shared) {
+static FxFlowValue *addValue(Reader *reader, MlirValue value, FxFlowNode *producer,
+                             FxStorage *shared) {
   size_t index = reader->flow.valueCount++;
   FxFlowValue *added = &reader->values[index];
   *added = (FxFlowValue){value, producer, .storage = shared, .index = index};
@@ -29,7 +30,8 @@ static FxFlowValue *findValue(Reader *reader, MlirValue value, FxFlowNode *user)
   if (!op.ptr)
     return &reader->flow.arguments.items[mlirBlockArgumentGetArgNumber(value)];
   // Most operands come from just before, and a look there spares the map's cache misses.
-  FxFlowNode *producer = user[-1].op.ptr == op.ptr ? &user[-1] : fxMapGet(&reader->nodeOfOp, op.ptr);
+  FxFlowNode *producer =
+      user[-1].op.ptr == op.ptr ? &user[-1] : fxMapGet(&reader->nodeOfOp, op.ptr);
   return &producer->results.items[mlirOpResultGetResultNumber(value)];
 }
 
@@ -65,15 +67,15 @@ static void readGetAttr(Reader *reader, FxFlowNode *node) {
 
 // Lowered calls read sizes from types, but a claimed call takes them as values, from the host.
 static bool isNeededByClaim(const FxFlowNode *node) {
-  FX_EACH(result, node->results)
-    FX_EACH_USE(use, result->value)
+  FX_EACH (result, node->results)
+    FX_EACH_USE (use, result->value)
       if (fxHas(mlirOpOperandGetOwner(use), "fx.claimed"))
         return true;
   return false;
 }
 
 static bool readsOnlyEarlyValues(const FxFlowNode *node) {
-  FX_EACH(input, node->inputs)
+  FX_EACH (input, node->inputs)
     if ((*input)->producer && (*input)->producer->side != FX_SIDE_EARLY)
       return false;
   return true;
@@ -81,7 +83,7 @@ static bool readsOnlyEarlyValues(const FxFlowNode *node) {
 
 void fxNoteOnDevice(FxFlowNode *node) {
   size_t repeats = 1;
-  FX_EACH(input, node->inputs)
+  FX_EACH (input, node->inputs)
     repeats += (*input)->producer ? (*input)->producer->repeats : 0;
   bool floats = repeats <= fxMaxViewChain && fxIsViewNode(node) && !fxRunsInPyTorch(node->op);
   node->side = floats ? FX_SIDE_FLOATING : FX_SIDE_DEVICE;
@@ -124,8 +126,8 @@ static void readCall(Reader *reader, FxFlowNode *node) {
 
 static bool isUsedOnlyByNext(const FxFlowNode *node) {
   MlirOperation next = mlirOperationGetNextInBlock(node->op);
-  FX_EACH(result, node->results)
-    FX_EACH_USE(use, result->value)
+  FX_EACH (result, node->results)
+    FX_EACH_USE (use, result->value)
       if (mlirOpOperandGetOwner(use).ptr != next.ptr)
         return false;
   return true;
@@ -133,7 +135,7 @@ static bool isUsedOnlyByNext(const FxFlowNode *node) {
 
 static void readNode(Reader *reader, FxFlowNode *node) {
   readInputs(reader, node);
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     (*input)->useCount++;
     (*input)->storage->lastUser = node;
   }
@@ -154,19 +156,18 @@ static void readNode(Reader *reader, FxFlowNode *node) {
 FxFlow fxReadFlow(FxArena *arena, MlirOperation graph) {
   MlirBlock body = fxOpBody(graph);
   size_t opCount = 0, inputCount = 0, valueCount = mlirBlockGetNumArguments(body);
-  FX_EACH_OP(op, body) {
+  FX_EACH_OP (op, body) {
     opCount++;
     inputCount += mlirOperationGetNumOperands(op);
     valueCount += mlirOperationGetNumResults(op);
   }
-  Reader reader = {arena,
-                   .flow.nodes.items = FX_NEW(arena, FxFlowNode, opCount),
+  Reader reader = {arena, .flow.nodes.items = FX_NEW(arena, FxFlowNode, opCount),
                    .values = FX_NEW(arena, FxFlowValue, valueCount),
                    .storages = FX_NEW(arena, FxStorage, valueCount),
                    .inputs = FX_NEW(arena, FxFlowValue *, inputCount)};
   readArguments(&reader, body);
   FxFlowNode *node = reader.flow.nodes.items;
-  FX_EACH_OP(op, body) {
+  FX_EACH_OP (op, body) {
     *node = (FxFlowNode){op, .index = reader.flow.nodes.count};
     if (node->index + 1 < opCount) {
       readNode(&reader, node++);
@@ -174,7 +175,7 @@ FxFlow fxReadFlow(FxArena *arena, MlirOperation graph) {
     }
   }
   readInputs(&reader, node);
-  FX_EACH(output, node->inputs) {
+  FX_EACH (output, node->inputs) {
     (*output)->storage->outputCount += !(*output)->isOutput;
     (*output)->isOutput = true;
   }
@@ -188,7 +189,7 @@ FxFlowValue *fxWrittenInput(const FxFlowNode *node, size_t index) {
 }
 
 bool fxIsViewNode(const FxFlowNode *node) {
-  FX_EACH(result, node->results)
+  FX_EACH (result, node->results)
     if (!result->viewed)
       return false;
   return node->results.count && fxIsPure(node);

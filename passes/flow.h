@@ -21,8 +21,8 @@ typedef enum FxEffect {
 
 // What a value shares with its views.
 typedef struct FxStorage {
-  struct FxFlowValue *root; // The first value to have it. Its index is the storage's too.
-  struct FxFlowNode *lastUser;  // The graph's output aside.
+  struct FxFlowValue *root;    // The first value to have it. Its index is the storage's too.
+  struct FxFlowNode *lastUser; // The graph's output aside.
   uint32_t writerCount;
   uint32_t outputCount; // How many different values of it the graph returns.
   bool isWeight;
@@ -31,8 +31,8 @@ typedef struct FxStorage {
 
 typedef struct FxFlowValue {
   MlirValue value;
-  struct FxFlowNode *producer;    // Null for an argument.
-  struct FxFlowValue *viewed; // The operand that it is a view of, or null.
+  struct FxFlowNode *producer; // Null for an argument.
+  struct FxFlowValue *viewed;  // The operand that it is a view of, or null.
   FxStorage *storage;
   uint32_t index;
   uint32_t useCount; // The graph's output aside.
@@ -73,10 +73,12 @@ FxFlow fxReadFlow(FxArena *arena, MlirOperation graph);
 
 // Loops over the nodes of a flow, from the last.
 #define FX_EACH_BACKWARD(node, flow)                                                               \
-  for (FxFlowNode *node = (flow).nodes.items + (flow).nodes.count;                                     \
+  for (FxFlowNode *node = (flow).nodes.items + (flow).nodes.count;                                 \
        node != (flow).nodes.items && (node--, true);)
 
-static inline bool fxIsOn(const FxFlowNode *node, FxSide side) { return node && node->side == side; }
+static inline bool fxIsOn(const FxFlowNode *node, FxSide side) {
+  return node && node->side == side;
+}
 static inline bool fxIsPure(const FxFlowNode *node) { return !node->effect && !node->writes.ptr; }
 // Null past the last operand that `node` writes.
 FxFlowValue *fxWrittenInput(const FxFlowNode *node, size_t index);
@@ -85,7 +87,9 @@ bool fxIsViewNode(const FxFlowNode *node);
 // The value whose elements a launch reads for `value`: itself, or what floating views it is of.
 FxFlowValue *fxSourceOf(FxFlowValue *value);
 
-static inline MlirType fxFlowType(const FxFlowValue *value) { return mlirValueGetType(value->value); }
+static inline MlirType fxFlowType(const FxFlowValue *value) {
+  return mlirValueGetType(value->value);
+}
 static inline bool fxIsTensor(const FxFlowValue *value) {
   return mlirTypeIsATensor(fxFlowType(value));
 }

@@ -52,14 +52,14 @@ static double transferSeconds(const Judge *judge, const FxFlowValue *value) {
 
 static void addToIsland(Judge *judge, const FxFlowNode *first, const FxFlowNode *node) {
   FxWork work = fxEstimateWork(judge->run, node);
-  Island own = {
-      .savedSeconds = hostCallSeconds + fxHostSeconds(work) -
-                      secondsAt(work.flops, judge->costs.flopsPerSecond),
-      .isPinned = !fxIsCall(node->op) || fxCallPlacement(node->op) == FX_PLACEMENT_DEVICE};
-  FX_EACH(result, node->results)
+  Island own = {.savedSeconds = hostCallSeconds + fxHostSeconds(work) -
+                                secondsAt(work.flops, judge->costs.flopsPerSecond),
+                .isPinned =
+                    !fxIsCall(node->op) || fxCallPlacement(node->op) == FX_PLACEMENT_DEVICE};
+  FX_EACH (result, node->results)
     own.transferSeconds += judge->isOnHost[result->index] ? transferSeconds(judge, result) : 0;
   judge->islands[node->index] = own;
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     const FxFlowValue *source = fxSourceOf(*input);
     const FxFlowNode *producer = source->producer;
     // Weights and constants stay on the device from call to call.
@@ -73,7 +73,9 @@ static void addToIsland(Judge *judge, const FxFlowNode *first, const FxFlowNode 
   }
 }
 
-static double gainOf(const Island *island) { return island->savedSeconds - island->transferSeconds; }
+static double gainOf(const Island *island) {
+  return island->savedSeconds - island->transferSeconds;
+}
 
 static void giveBack(Judge *judge, FxFlowNode *node, double saved, double cost) {
   judge->islands[node->index].isReturned = true;
@@ -107,7 +109,7 @@ static void judgeLaunch(Judge *judge, FxFlowNode *first, const FxFlowNode *end) 
 // A view goes along with what it is next to, unless a launch still reads it.
 static void returnViews(Judge *judge, FxFlow *flow) {
   bool *isRead = FX_NEW(judge->run->arena, bool, flow->nodes.count);
-  FX_EACH_BACKWARD(node, *flow) {
+  FX_EACH_BACKWARD (node, *flow) {
     bool *isReturned = &judge->islands[node->index].isReturned;
     if (node->repeats) {
       const FxFlowNode *source = fxSourceOf(node->results.items)->producer;
@@ -116,7 +118,7 @@ static void returnViews(Judge *judge, FxFlow *flow) {
       if (*isReturned)
         fxKeepOnHost(node, "it is a view next to an island that does not pay");
     }
-    FX_EACH(input, node->inputs) {
+    FX_EACH (input, node->inputs) {
       const FxFlowNode *view = (*input)->producer;
       if (!view || !view->repeats)
         continue;
@@ -127,7 +129,7 @@ static void returnViews(Judge *judge, FxFlow *flow) {
 }
 
 static void noteHostReads(Judge *judge, const FxFlowNode *node) {
-  FX_EACH(input, node->inputs)
+  FX_EACH (input, node->inputs)
     judge->isOnHost[fxSourceOf(*input)->index] |= node->side == FX_SIDE_HOST;
 }
 
@@ -139,11 +141,11 @@ bool fxIslands(FxPassRun *run, MlirOperation graph) {
   Judge judge = {run, costs, FX_NEW(run->arena, Island, flow.nodes.count),
                  FX_NEW(run->arena, bool, flow.valueCount),
                  FX_NEW(run->arena, const void *, flow.valueCount)};
-  FX_EACH(node, flow.nodes)
+  FX_EACH (node, flow.nodes)
     noteHostReads(&judge, node);
   noteHostReads(&judge, &flow.output);
   FxFlowNode *first = flow.nodes.items;
-  FX_EACH(node, flow.nodes)
+  FX_EACH (node, flow.nodes)
     if (node->side == FX_SIDE_HOST) {
       judgeLaunch(&judge, first, node);
       first = node + 1;

@@ -50,8 +50,9 @@ static const char *lowerBodyOp(Driver *driver, MlirOperation op, MlirBlock block
   for (size_t i = 0; i < operands.count; i++)
     operands.items[i] = fxCopyOfOperand(&driver->copies, op, i);
   // Rules read a size from its type, so any value of that type stands in for it.
-  const char *reason =
-      fxIsSizeArithmetic(op) ? nullptr : lowerInto(driver, op, operands.items, block, results.items);
+  const char *reason = fxIsSizeArithmetic(op)
+                           ? nullptr
+                           : lowerInto(driver, op, operands.items, block, results.items);
   for (size_t i = 0; i < results.count; i++)
     fxSetCopy(arena, &driver->copies, mlirOperationGetResult(op, (intptr_t)i), results.items[i]);
   return reason;
@@ -63,7 +64,7 @@ static const char *lowerBody(Driver *driver, MlirBlock body, const MlirValue *op
   for (intptr_t i = 0; i < mlirBlockGetNumArguments(body); i++)
     fxSetCopy(arena, &driver->copies, mlirBlockGetArgument(body, i), operands[i]);
   MlirOperation output = mlirBlockGetTerminator(body);
-  FX_EACH_OP(op, body) {
+  FX_EACH_OP (op, body) {
     const char *reason = op.ptr == output.ptr ? nullptr : lowerBodyOp(driver, op, block);
     if (reason)
       return fxArenaFormat(arena, "it decomposes into %s, and %s",
@@ -129,7 +130,7 @@ static Outcome lowerAnew(Driver *driver, MlirOperation call) {
   MlirLocation location = mlirOperationGetLocation(call);
   FxValues operands = fxOperands(arena, call), results = fxResults(arena, call);
   MlirBlock block = mlirBlockCreate(0, nullptr, nullptr);
-  FX_EACH(operand, operands)
+  FX_EACH (operand, operands)
     mlirBlockAddArgument(block, mlirValueGetType(*operand), location);
   // Through this launch the target sees which of the block's arguments are weights.
   MlirOperation launch =
@@ -140,8 +141,8 @@ static Outcome lowerAnew(Driver *driver, MlirOperation call) {
       (MlirBlock){}, (FxNewOp){"fx.yield", location, .operands = results.items,
                                .operandCount = fxHas(call, "fx.writes") ? results.count : 0});
   driver->annotation = fxAttribute(call, "fx.annotation");
-  Outcome outcome = {
-      .reason = lowerInto(driver, call, fxBlockArguments(arena, block).items, block, results.items)};
+  Outcome outcome = {.reason = lowerInto(driver, call, fxBlockArguments(arena, block).items, block,
+                                         results.items)};
   if (!outcome.reason)
     outcome = finish(driver, call, block, results);
   mlirOperationDestroy(user);
@@ -151,14 +152,15 @@ static Outcome lowerAnew(Driver *driver, MlirOperation call) {
 
 // Attributes and types are unique, so their addresses stand for them.
 static void describeCall(Driver *driver, const FxFlowNode *node) {
-  static const char *const attributes[] = {"target",        "args",       "keywords",   "fx.body",
-                                           "fx.annotation", "fx.strides", "fx.offsets", "fx.writes"};
+  static const char *const attributes[] = {"target",     "args",          "keywords",
+                                           "fx.body",    "fx.annotation", "fx.strides",
+                                           "fx.offsets", "fx.writes"};
   FxArena *arena = driver->run->arena;
   driver->signature.count = 0;
   FX_PUSH(arena, driver->signature, fxOpName(node->op));
   for (size_t i = 0; i < FX_COUNT(attributes); i++)
     FX_PUSH(arena, driver->signature, fxAttribute(node->op, attributes[i]).ptr);
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     const FxStorage *storage = (*input)->storage;
     FX_PUSH(arena, driver->signature, fxFlowType(*input).ptr);
     FX_PUSH(arena, driver->signature, fxStridesAttribute((*input)->value).ptr);
@@ -166,7 +168,7 @@ static void describeCall(Driver *driver, const FxFlowNode *node) {
     FX_PUSH(arena, driver->signature,
             storage->isWeight && !storage->writerCount ? driver : nullptr);
   }
-  FX_EACH(result, node->results) {
+  FX_EACH (result, node->results) {
     FX_PUSH(arena, driver->signature, fxFlowType(result).ptr);
     FX_PUSH(arena, driver->signature, result->useCount || result->isOutput ? driver : nullptr);
   }
@@ -192,7 +194,7 @@ static void lowerNode(Driver *driver, FxFlowNode *node) {
 
 // A view that does not float becomes a copy in a launch, which the caller could tell.
 static void keepAliasing(FxFlowNode *node) {
-  FX_EACH(result, node->results)
+  FX_EACH (result, node->results)
     if (result->viewed && result->storage->outputCount && !node->writes.ptr)
       fxKeepOnHost(node, "a launch cannot give a view that shares its storage with an output");
 }
@@ -202,11 +204,12 @@ bool fxLower(FxPassRun *run, MlirOperation graph) {
   if (!fxCheckBodies(run, graph) || !fxPlaceCalls(run, graph, &flow))
     return false;
   Driver driver = {run, {.sizes = run->sizes, .accepts = offerOp, .data = &driver}};
-  FX_EACH(node, flow.nodes) {
+  FX_EACH (node, flow.nodes) {
     const char *reason = fxIsComputeOp(node->op) ? refusal(run, node->op) : nullptr;
     if (reason)
       return fxOpError(node->op, "%s cannot run on the device: %s", fxOpName(node->op), reason);
-    if (node->side == FX_SIDE_HOST && !fxHas(node->op, "fx.reason") && !fxIsSizeArithmetic(node->op))
+    if (node->side == FX_SIDE_HOST && !fxHas(node->op, "fx.reason") &&
+        !fxIsSizeArithmetic(node->op))
       lowerNode(&driver, node);
     if (node->side == FX_SIDE_DEVICE)
       keepAliasing(node);

@@ -1,7 +1,8 @@
 // Turns a graph of placed calls into a program of launches, host calls and transfers.
 //
 // Each run of device calls becomes a launch, in the order in which they stand, so `fx-partition`
-// comes first. Host calls move to private graphs. Device calls whose results nothing needs are dropped.
+// comes first. Host calls move to private graphs. Device calls whose results nothing needs are
+// dropped.
 #include "dialect/types.h"
 #include "passes/bodies.h"
 #include "passes/stages.h"
@@ -9,7 +10,7 @@
 // The forms that a value of the old graph has in the program.
 typedef struct Forms {
   MlirValue onHost, onDevice;
-  MlirValue inside;  // In the body of the stage `insideOf`.
+  MlirValue inside; // In the body of the stage `insideOf`.
   uint32_t insideOf;
   uint32_t validUntil; // `onDevice` is out of date once there have been more writes than this.
 } Forms;
@@ -62,7 +63,7 @@ static void addResult(Outliner *outliner, const FxFlowValue *value, MlirValue in
 }
 
 static void addNeededResults(Outliner *outliner, const FxFlowNode *node) {
-  FX_EACH(result, node->results) {
+  FX_EACH (result, node->results) {
     FxNeeds needs = outliner->stages.needs[result->index];
     if (needs.onHost || needs.inLaterLaunch)
       addResult(outliner, result, outliner->forms[result->index].inside);
@@ -74,7 +75,8 @@ static MlirValue onDevice(Outliner *outliner, const FxFlowValue *value) {
   if (!mlirTypeIsARankedTensor(fxFlowType(value)))
     return forms->onDevice.ptr ? forms->onDevice : forms->onHost;
   if (!forms->onDevice.ptr || forms->validUntil < outliner->writes) {
-    MlirOperation transfer = addTransfer(outliner, "device.to_device", forms->onHost, (MlirValue){});
+    MlirOperation transfer =
+        addTransfer(outliner, "device.to_device", forms->onHost, (MlirValue){});
     forms->onDevice = mlirOperationGetResult(transfer, 0);
     forms->validUntil = outliner->writes;
   }
@@ -109,7 +111,7 @@ static void appendLowered(Outliner *outliner, const FxFlowNode *node, MlirOperat
     fxSetCopy(arena, &outliner->copies, mlirBlockGetArgument(body, (intptr_t)i),
               outliner->forms[node->inputs.items[i]->index].inside);
   MlirOperation output = mlirBlockGetTerminator(body);
-  FX_EACH_OP(op, body)
+  FX_EACH_OP (op, body)
     if (op.ptr != output.ptr) {
       MlirOperation copy = fxCopyOp(arena, &outliner->copies, op);
       mlirOperationSetLocation(copy, mlirOperationGetLocation(node->op));
@@ -129,7 +131,7 @@ static void noteId(Outliner *outliner, MlirOperation call) {
                            ? fxReferencedGraph(outliner->run->graphs, call, "fx.body")
                            : (MlirOperation){};
   if (body.ptr)
-    FX_EACH_OP(op, fxOpBody(body))
+    FX_EACH_OP (op, fxOpBody(body))
       noteId(outliner, op);
 }
 
@@ -163,23 +165,24 @@ static void deliver(Outliner *outliner, const FxFlowValue *value, MlirValue resu
 
 static void buildLaunch(Outliner *outliner, const FxStage *stage) {
   FxPassRun *run = outliner->run;
-  FX_EACH(node, stage->nodes) {
+  FX_EACH (node, stage->nodes) {
     addToLaunch(outliner, *node);
     addNeededResults(outliner, *node);
   }
-  FX_EACH(view, stage->views)
+  FX_EACH (view, stage->views)
     addResult(outliner, *view, inLaunch(outliner, *view));
   FxValues inputs = outliner->inputs, results = outliner->results;
-  fxCreateOp(outliner->body, (FxNewOp){"fx.yield", outliner->location, .operandCount = results.count,
-                                       .operands = results.items});
+  fxCreateOp(outliner->body, (FxNewOp){"fx.yield", outliner->location,
+                                       .operandCount = results.count, .operands = results.items});
   fxEraseDeadOps(outliner->body);
   MlirOperation launch = addStep(
       outliner, (FxNewOp){"device.launch", .operandCount = inputs.count, .operands = inputs.items,
-                          .resultCount = results.count, .resultTypes = fxTypesOf(run->arena, results),
-                          .body = outliner->body});
+                          .resultCount = results.count,
+                          .resultTypes = fxTypesOf(run->arena, results), .body = outliner->body});
   if (outliner->ids.count)
-    fxSetAttribute(launch, "fx.ids",
-                   mlirArrayAttrGet(run->context, (intptr_t)outliner->ids.count, outliner->ids.items));
+    fxSetAttribute(
+        launch, "fx.ids",
+        mlirArrayAttrGet(run->context, (intptr_t)outliner->ids.count, outliner->ids.items));
   for (size_t i = 0; i < results.count; i++)
     deliver(outliner, outliner->leaving.items[i], mlirOperationGetResult(launch, (intptr_t)i));
 }
@@ -189,7 +192,7 @@ static void noteWeightViews(Outliner *outliner, MlirOperation call) {
   FxPassRun *run = outliner->run;
   FX_VECTOR(MlirAttribute) views = {};
   bool hasAny = false;
-  FX_EACH(value, outliner->leaving) {
+  FX_EACH (value, outliner->leaving) {
     const FxStorage *storage = (*value)->storage;
     const Forms *root = &outliner->forms[storage->root->index];
     bool isView = storage->isWeight && root->insideOf == outliner->stage;
@@ -203,7 +206,7 @@ static void noteWeightViews(Outliner *outliner, MlirOperation call) {
 }
 
 static void addToHostGraph(Outliner *outliner, const FxFlowNode *node) {
-  FX_EACH(input, node->inputs)
+  FX_EACH (input, node->inputs)
     if (outliner->forms[(*input)->index].insideOf != outliner->stage)
       capture(outliner, *input, outliner->forms[(*input)->index].onHost);
   // A launch may yet repeat a floating view.
@@ -216,7 +219,7 @@ static void addToHostGraph(Outliner *outliner, const FxFlowNode *node) {
 
 static void buildHostCall(Outliner *outliner, const FxStage *stage) {
   FxPassRun *run = outliner->run;
-  FX_EACH(node, stage->nodes)
+  FX_EACH (node, stage->nodes)
     addToHostGraph(outliner, *node);
   bool isConstant = outliner->stage == fxConstantStage;
   const char *prefix = fxArenaFormat(run->arena, "%s_%s", fxGraphName(outliner->graph),
@@ -226,16 +229,21 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
       fxAddGraph(run->graphs, prefix, outliner->location, outliner->body, inputs, results);
   MlirNamedAttribute attributes[] = {fxNamed("callee", fxGraphReference(graph)),
                                      fxNamed("constant", mlirUnitAttrGet(run->context))};
-  MlirOperation call = addStep(
-      outliner, (FxNewOp){"device.host_call", {}, inputs.count, results.count, 1 + isConstant,
-                          inputs.items, fxTypesOf(run->arena, results), attributes});
+  MlirOperation call = addStep(outliner, (FxNewOp){"device.host_call",
+                                                   {},
+                                                   inputs.count,
+                                                   results.count,
+                                                   1 + isConstant,
+                                                   inputs.items,
+                                                   fxTypesOf(run->arena, results),
+                                                   attributes});
   fxCopyLayouts(run->arena, call, results.items, /*withOffsets=*/true);
   noteWeightViews(outliner, call);
   for (size_t i = 0; i < results.count; i++)
     outliner->forms[outliner->leaving.items[i]->index].onHost =
         mlirOperationGetResult(call, (intptr_t)i);
   // A claimed module or chain that came back to the host runs as the calls that it stood for.
-  FX_EACH_OP(op, outliner->body)
+  FX_EACH_OP (op, outliner->body)
     fxInlineCall(run, &outliner->copies, op);
 }
 
@@ -256,9 +264,9 @@ bool fxOutline(FxPassRun *run, MlirOperation graph) {
   FxFlow flow = fxReadFlow(run->arena, graph);
   Outliner outliner = {run, fxPlanStages(run, &flow), FX_NEW(run->arena, Forms, flow.valueCount),
                        graph, flow.output.op};
-  FX_EACH(argument, flow.arguments)
+  FX_EACH (argument, flow.arguments)
     outliner.forms[argument->index].onHost = argument->value;
-  FX_EACH(attribute, outliner.stages.items[0].nodes)
+  FX_EACH (attribute, outliner.stages.items[0].nodes)
     outliner.forms[(*attribute)->results.items->index].onHost = (*attribute)->results.items->value;
   for (outliner.stage = fxConstantStage; outliner.stage < outliner.stages.count; outliner.stage++)
     if (outliner.stages.items[outliner.stage].nodes.count)
@@ -266,7 +274,7 @@ bool fxOutline(FxPassRun *run, MlirOperation graph) {
   for (size_t i = 0; i < flow.output.inputs.count; i++)
     mlirOperationSetOperand(flow.output.op, (intptr_t)i,
                             outliner.forms[flow.output.inputs.items[i]->index].onHost);
-  FX_EACH_BACKWARD(node, flow)
+  FX_EACH_BACKWARD (node, flow)
     if (node->side == FX_SIDE_DEVICE || node->side == FX_SIDE_FLOATING)
       mlirOperationDestroy(node->op);
   run->hasUnusedGraphs = true;

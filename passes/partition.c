@@ -2,8 +2,9 @@
 //
 // Expects calls that are lowered or claimed where they can be. Each call gets a stage: even ones
 // are on the host and odd ones on the device. The earliest stage that its dependencies allow is
-// optimal, because a call in stage 2k - 1 ends a path that enters the device k times. A second sweep
-// delays device calls, never past the last launch, where fewer bytes then cross between stages.
+// optimal, because a call in stage 2k - 1 ends a path that enters the device k times. A second
+// sweep delays device calls, never past the last launch, where fewer bytes then cross between
+// stages.
 #include "dialect/types.h"
 #include "passes/pass.h"
 
@@ -69,7 +70,7 @@ static Resource *resourceOf(Scheduler *scheduler, const FxStorage *storage) {
 }
 
 static void orderAccesses(Scheduler *scheduler, const FxFlowNode *node) {
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     const FxStorage *storage = (*input)->storage;
     if (storage->writerCount)
       addRead(scheduler, resourceOf(scheduler, storage), node);
@@ -93,10 +94,11 @@ static bool fitsStage(const FxFlowNode *node, Stage stage) {
 }
 
 static void scheduleEarly(Scheduler *scheduler) {
-  FX_EACH(node, scheduler->flow.nodes)
-    scheduler->strongest = node->effect > scheduler->strongest ? node->effect : scheduler->strongest;
-  FX_EACH(node, scheduler->flow.nodes) {
-    FX_EACH(input, node->inputs)
+  FX_EACH (node, scheduler->flow.nodes)
+    scheduler->strongest =
+        node->effect > scheduler->strongest ? node->effect : scheduler->strongest;
+  FX_EACH (node, scheduler->flow.nodes) {
+    FX_EACH (input, node->inputs)
       follow(scheduler, node, (*input)->producer);
     // What floats reads nothing itself: its users do.
     if (node->side == FX_SIDE_HOST || node->side == FX_SIDE_DEVICE)
@@ -114,15 +116,14 @@ typedef struct Demand {
 } Demand;
 
 // How many fewer bytes cross between stages if `node` moves to `later`.
-static double bytesSaved(const Demand *demands, const FxFlowNode *node,
-                         Stage later) {
+static double bytesSaved(const Demand *demands, const FxFlowNode *node, Stage later) {
   double saved = 0;
-  FX_EACH(result, node->results)
+  FX_EACH (result, node->results)
     if (demands[result->index].lastLaunch == later && !demands[result->index].isOnHost)
       saved += fxTypeBytes(fxFlowType(result));
   if (saved == 0)
     return -1;
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     const FxFlowValue *source = fxSourceOf(*input);
     bool crossesAnyway = demands[source->index].lastLaunch == later ||
                          (!fxIsOn(source->producer, FX_SIDE_DEVICE) && source->useCount == 1);
@@ -134,7 +135,7 @@ static double bytesSaved(const Demand *demands, const FxFlowNode *node,
 static void lowerTo(Stage *limit, Stage stage) { *limit = stage < *limit ? stage : *limit; }
 
 static void noteDemands(Demand *demands, const FxFlowNode *node, Stage stage) {
-  FX_EACH(input, node->inputs) {
+  FX_EACH (input, node->inputs) {
     Demand *demand = &demands[fxSourceOf(*input)->index];
     demand->isOnHost |= node->side == FX_SIDE_HOST;
     if (node->side == FX_SIDE_DEVICE && stage > demand->lastLaunch)
@@ -146,19 +147,19 @@ static void delay(Scheduler *scheduler) {
   FxFlow *flow = &scheduler->flow;
   Demand *demands = FX_NEW(scheduler->arena, Demand, flow->valueCount);
   Stage *limits = FX_NEW(scheduler->arena, Stage, flow->nodes.count);
-  FX_EACH(node, flow->nodes)
+  FX_EACH (node, flow->nodes)
     limits[node->index] = scheduler->last;
   noteDemands(demands, &flow->output, 0);
   size_t edge = scheduler->edges.count;
-  FX_EACH_BACKWARD(node, *flow) {
+  FX_EACH_BACKWARD (node, *flow) {
     Stage *stage = &scheduler->stages[node->index], limit = limits[node->index];
     limit -= !fitsStage(node, limit);
     // A tie moves too, so that a chain can follow its last call.
-    if (node->side == FX_SIDE_FLOATING || (node->side == FX_SIDE_DEVICE && limit > *stage &&
-                                           bytesSaved(demands, node, limit) >= 0))
+    if (node->side == FX_SIDE_FLOATING ||
+        (node->side == FX_SIDE_DEVICE && limit > *stage && bytesSaved(demands, node, limit) >= 0))
       *stage = limit;
     noteDemands(demands, node, *stage);
-    FX_EACH(input, node->inputs)
+    FX_EACH (input, node->inputs)
       if ((*input)->producer)
         lowerTo(&limits[(*input)->producer->index], *stage);
     for (; edge && scheduler->edges.items[edge - 1].to == node->index; edge--)
@@ -175,7 +176,7 @@ static void reorder(const Scheduler *scheduler, MlirBlock body) {
     starts[scheduler->stages[i] + 1]++;
   for (Stage stage = 0; stage <= scheduler->last; stage++)
     starts[stage + 1] += starts[stage];
-  FX_EACH(node, flow->nodes)
+  FX_EACH (node, flow->nodes)
     sorted[starts[scheduler->stages[node->index]]++] = node->op;
   MlirOperation place = mlirBlockGetFirstOperation(body);
   for (size_t i = 0; i < flow->nodes.count; i++)

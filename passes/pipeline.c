@@ -51,10 +51,10 @@ static bool dump(FxPassRun *run, const char *stage) {
 static bool runOnPrograms(const FxPass *pass, FxPassRun *run) {
   fxFlattenRegions(run);
   FxOperations programs = {};
-  FX_EACH_OP(op, fxOpBody(run->module))
+  FX_EACH_OP (op, fxOpBody(run->module))
     if (fxIsProgram(op) && !fxIsOutlined(op))
       FX_PUSH(run->arena, programs, op);
-  FX_EACH(program, programs)
+  FX_EACH (program, programs)
     if (!pass->runOnProgram(run, *program))
       return false;
   if (run->hasUnusedGraphs)

@@ -18,18 +18,18 @@ static bool isWriteBack(const FxFlowNode *node) {
 }
 
 static bool isWrittenMidway(const FxStorage *storage) {
-  return storage->writerCount &&
-         !(isWriteBack(storage->lastUser) &&
-           fxWrittenInput(storage->lastUser, 0)->storage == storage);
+  return storage->writerCount && !(isWriteBack(storage->lastUser) &&
+                                   fxWrittenInput(storage->lastUser, 0)->storage == storage);
 }
 
-static const char *whyUnknownSize(FxArena *arena, const FxSymbols *symbols, const FxFlowNode *node) {
-  FX_EACH(input, node->inputs) {
+static const char *whyUnknownSize(FxArena *arena, const FxSymbols *symbols,
+                                  const FxFlowNode *node) {
+  FX_EACH (input, node->inputs) {
     const char *symbol = fxUnboundSymbol(symbols, fxFlowType(*input));
     if (symbol)
       return fxArenaFormat(arena, "no earlier value gives the size %s", symbol);
   }
-  FX_EACH(result, node->results)
+  FX_EACH (result, node->results)
     if (fxUnboundSymbol(symbols, fxFlowType(result)))
       return "the size of its result depends on data";
   return nullptr;
@@ -50,7 +50,7 @@ static const char *whyOnHost(FxArena *arena, const FxSymbols *symbols, const FxF
     return nullptr;
   if (node->writes.ptr && !isWriteBack(node))
     return "it may write to a tensor that the graph goes on to use";
-  FX_EACH(result, node->results)
+  FX_EACH (result, node->results)
     if (result->viewed && isWrittenMidway(result->storage))
       return "it is a view of a tensor that may be written";
   return whyUnknownSize(arena, symbols, node);
@@ -74,7 +74,7 @@ static void markWrittenArguments(FxPassRun *run, MlirOperation graph, const FxFl
 bool fxPlaceCalls(FxPassRun *run, MlirOperation graph, FxFlow *flow) {
   FxSymbols symbols = fxSymbolsOfArguments(run->sizes, flow);
   markWrittenArguments(run, graph, flow);
-  FX_EACH(node, flow->nodes) {
+  FX_EACH (node, flow->nodes) {
     if (fxOpIs(node->op, "fx.get_attr") && node->results.items->storage->writerCount)
       fxSetFlag(node->op, "fx.written");
     const char *reason =
@@ -83,7 +83,7 @@ bool fxPlaceCalls(FxPassRun *run, MlirOperation graph, FxFlow *flow) {
       return fxOpError(node->op, "%s cannot run on the host, but %s", fxOpName(node->op), reason);
     if (reason)
       fxKeepOnHost(node, reason);
-    FX_EACH(result, node->results)
+    FX_EACH (result, node->results)
       fxBindSymbols(&symbols, fxFlowType(result));
   }
   return true;

@@ -40,11 +40,11 @@ static bool contains(const Module *module, const FxFlowNode *node) {
 // `innerUses` counts, by value, the uses inside the module that makes the value.
 static const char *whyResultsEscape(const Module *module, uint32_t *innerUses, bool *isTaken) {
   for (const FxFlowNode *node = module->first; node <= module->last; node++)
-    FX_EACH(input, node->inputs)
+    FX_EACH (input, node->inputs)
       innerUses[(*input)->index] += contains(module, (*input)->producer);
   int64_t tensors = 0;
   for (const FxFlowNode *node = module->first; node <= module->last; node++)
-    FX_EACH(result, node->results) {
+    FX_EACH (result, node->results) {
       bool escapes = result->isOutput || result->useCount > innerUses[result->index];
       if (!contains(module, node) || !escapes || !fxIsTensor(result))
         continue;
@@ -82,7 +82,7 @@ static MlirAttribute commonAnnotation(FxArena *arena, FxOperations ops) {
     MlirNamedAttribute entry = mlirDictionaryAttrGetElement(first, i);
     const char *key = mlirIdentifierStr(entry.name).data;
     bool isShared = true;
-    FX_EACH(op, ops)
+    FX_EACH (op, ops)
       isShared &= fxIsSizeArithmetic(*op) ||
                   fxEntry(fxAttribute(*op, "fx.annotation"), key).ptr == entry.attribute.ptr;
     if (isShared)
@@ -117,7 +117,7 @@ static MlirOperation gather(FxPassRun *run, const Module *module) {
 static void noteInlined(Preserver *preserver, const Module *module) {
   FxPassRun *run = preserver->run;
   FX_VECTOR(MlirAttribute) ids = {};
-  FX_EACH(op, module->ops)
+  FX_EACH (op, module->ops)
     if (fxHas(*op, "fx.id"))
       FX_PUSH(run->arena, ids, fxAttribute(*op, "fx.id"));
   MlirNamedAttribute entries[] = {
@@ -138,7 +138,7 @@ typedef FX_VECTOR(Module *) Modules;
 static Modules findModules(FxArena *arena, const FxFlow *flow) {
   Modules modules = {};
   FxMap byScope = {};
-  FX_EACH(node, flow->nodes) {
+  FX_EACH (node, flow->nodes) {
     MlirAttribute scope = outermostScope(node->op);
     if (!scope.ptr)
       continue;
@@ -160,7 +160,7 @@ static void judge(FxArena *arena, const FxFlow *flow, Modules modules) {
   uint32_t *innerUses = FX_NEW(arena, uint32_t, flow->valueCount);
   bool *isTaken = FX_NEW(arena, bool, flow->valueCount);
   const FxFlowNode *reached = nullptr;
-  FX_EACH(each, modules) {
+  FX_EACH (each, modules) {
     Module *module = *each;
     if (!module->obstacle && reached && module->first < reached)
       module->obstacle = "other calls run between its own";
@@ -179,7 +179,7 @@ static void judge(FxArena *arena, const FxFlow *flow, Modules modules) {
 }
 
 static bool hasScopes(MlirOperation graph) {
-  FX_EACH_OP(op, fxOpBody(graph))
+  FX_EACH_OP (op, fxOpBody(graph))
     if (outermostScope(op).ptr)
       return true;
   return false;
@@ -192,9 +192,9 @@ static void preserveIn(Preserver *preserver, MlirOperation graph) {
     FxFlow flow = fxReadFlow(run->arena, graph);
     Modules modules = findModules(run->arena, &flow);
     judge(run->arena, &flow, modules);
-    FX_EACH(node, flow.nodes)
+    FX_EACH (node, flow.nodes)
       dropOutermostScope(run->arena, node->op);
-    FX_EACH(module, modules)
+    FX_EACH (module, modules)
       if ((*module)->obstacle)
         noteInlined(preserver, *module);
       else
@@ -206,8 +206,8 @@ bool fxPreserve(FxPassRun *run, MlirOperation graph) {
   Preserver preserver = {run};
   preserveIn(&preserver, graph);
   if (preserver.inlined.count)
-    fxSetAttribute(graph, "fx.inlined",
-                   mlirArrayAttrGet(run->context, (intptr_t)preserver.inlined.count,
-                                    preserver.inlined.items));
+    fxSetAttribute(
+        graph, "fx.inlined",
+        mlirArrayAttrGet(run->context, (intptr_t)preserver.inlined.count, preserver.inlined.items));
   return true;
 }

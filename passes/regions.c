@@ -6,14 +6,20 @@
 static void enclose(FxArena *arena, FxOperations ops, MlirAttribute annotation) {
   MlirLocation location = mlirOperationGetLocation(ops.items[0]);
   FxExtraction run = fxExtract(arena, ops);
-  FX_EACH(op, ops)
+  FX_EACH (op, ops)
     fxSetAttribute(*op, "fx.annotation", (MlirAttribute){});
   fxCreateOp(run.body, (FxNewOp){"fx.yield", location, .operandCount = run.results.count,
                                  .operands = run.results.items});
   MlirNamedAttribute attribute = fxNamed("annotation", annotation);
-  FxNewOp region = {"fx.annotate",    location,         run.inputs.count,
-                    run.results.count, 1,               run.inputs.items,
-                    fxTypesOf(arena, run.results), &attribute, run.body};
+  FxNewOp region = {"fx.annotate",
+                    location,
+                    run.inputs.count,
+                    run.results.count,
+                    1,
+                    run.inputs.items,
+                    fxTypesOf(arena, run.results),
+                    &attribute,
+                    run.body};
   fxReplaceExtracted(&run, fxCreateOp((MlirBlock){}, region));
 }
 
@@ -21,7 +27,7 @@ bool fxRegions(FxPassRun *run, MlirOperation graph) {
   FxOperations ops = {};
   MlirAttribute current = {};
   MlirOperation output = mlirBlockGetTerminator(fxOpBody(graph));
-  FX_EACH_OP(op, fxOpBody(graph)) {
+  FX_EACH_OP (op, fxOpBody(graph)) {
     MlirAttribute annotation =
         op.ptr == output.ptr ? (MlirAttribute){} : fxAttribute(op, "fx.annotation");
     if (annotation.ptr != current.ptr && ops.count) {

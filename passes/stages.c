@@ -21,7 +21,7 @@ bool fxDeviceReads(const FxPassRun *run, const FxFlowNode *node, size_t index) {
 // Returns the last stage, which is on the host.
 static uint32_t numberStages(Planner *planner, const FxFlow *flow) {
   uint32_t stage = fxConstantStage + 1;
-  FX_EACH(node, flow->nodes) {
+  FX_EACH (node, flow->nodes) {
     stage += node->side == (fxIsLaunchStage(stage) ? FX_SIDE_HOST : FX_SIDE_DEVICE);
     planner->stageOf[node->index] = node->side == FX_SIDE_FLOATING ? unneeded : stage;
     if (node->side == FX_SIDE_EARLY)
@@ -101,7 +101,7 @@ static bool passesAsFresh(Planner *planner, FxFlowValue *output) {
 }
 
 static void readOutputs(Planner *planner, const FxFlow *flow, uint32_t last) {
-  FX_EACH(each, flow->output.inputs) {
+  FX_EACH (each, flow->output.inputs) {
     FxFlowValue *output = *each;
     FxNeeds *needs = &planner->stages.needs[output->index];
     if (needs->onHost)
@@ -141,15 +141,15 @@ FxStages fxPlanStages(FxPassRun *run, const FxFlow *flow) {
   planner.stages.count = last + 1;
   planner.stages.items = FX_NEW(arena, FxStage, planner.stages.count);
   readOutputs(&planner, flow, last);
-  FX_EACH_BACKWARD(node, *flow)
+  FX_EACH_BACKWARD (node, *flow)
     readInputs(&planner, node);
   FxSymbols symbols = fxSymbolsOfArguments(run->sizes, flow);
-  FX_EACH(node, flow->nodes) {
+  FX_EACH (node, flow->nodes) {
     uint32_t stage = planner.stageOf[node->index];
     if (stage == unneeded)
       continue;
     FX_PUSH(arena, planner.stages.items[stage].nodes, node);
-    FX_EACH(result, node->results)
+    FX_EACH (result, node->results)
       planner.stages.needs[result->index].onHost |=
           planner.lastRead[result->index] > stage ||
           (node->side == FX_SIDE_DEVICE ? node->writes.ptr != nullptr

@@ -4,7 +4,7 @@
 
 FxSymbols fxSymbolsOfArguments(FxSizePool *pool, const FxFlow *flow) {
   FxSymbols symbols = {pool};
-  FX_EACH(argument, flow->arguments)
+  FX_EACH (argument, flow->arguments)
     fxBindSymbols(&symbols, fxFlowType(argument));
   return symbols;
 }

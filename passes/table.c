@@ -6,7 +6,8 @@
 static const FxPass passes[] = {
     {"fx-flatten", "Dissolve fx.annotate regions into attributes of their calls",
      .runOnModule = fxFlattenRegions},
-    {"fx-annotate", "Annotate for the host what the host patterns match", .runOnModule = fxAnnotate},
+    {"fx-annotate", "Annotate for the host what the host patterns match",
+     .runOnModule = fxAnnotate},
     {"fx-preserve", "Gather each preserved module into an fx.call_module", fxPreserve},
     {"fx-regions", "Gather equally annotated calls into fx.annotate regions", fxRegions},
     {"fx-user-passes", "Load the plugins and run the passes that the options name",
@@ -28,9 +29,9 @@ static const struct {
   const char *pass;
   bool isForUsers; // Needed only if a user's pass or a dump will look at the result.
 } pipeline[] = {
-    {"fx-annotate"},  {"fx-preserve"},  {"fx-regions", true}, {"fx-user-passes", true},
-    {"fx-inline"},    {"fx-claim"},     {"fx-lower"},         {"fx-constants"},
-    {"fx-partition"}, {"fx-islands"},   {"fx-explain"},       {"fx-outline"},
+    {"fx-annotate"},  {"fx-preserve"}, {"fx-regions", true}, {"fx-user-passes", true},
+    {"fx-inline"},    {"fx-claim"},    {"fx-lower"},         {"fx-constants"},
+    {"fx-partition"}, {"fx-islands"},  {"fx-explain"},       {"fx-outline"},
 };
 
 const FxPass *fxPassAt(size_t index) { return index < FX_COUNT(passes) ? &passes[index] : nullptr; }

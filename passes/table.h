@@ -33,8 +33,8 @@ bool fxApplyPass(const FxPass *pass, MlirOperation module, const FxPassOptions *
 struct FxDevice *fxSelectDevice(const char *target, const char *accept, FxError *error);
 void fxReleaseDevice(struct FxDevice *device);
 
-// Makes the table, `--fx-to-device` and MLIR's general passes known by name. Any thread may call it,
-// any number of times.
+// Makes the table, `--fx-to-device` and MLIR's general passes known by name. Any thread may call
+// it, any number of times.
 void fxRegisterPasses(void);
 // Replaces an earlier user's pass of that name. Returns false if another kind of pass has the name.
 bool fxRegisterUserPass(const FxUserPass *pass);

@@ -52,8 +52,8 @@ static bool buildPipeline(FxPassRun *run, MlirPassManager manager) {
   const char *pipeline =
       isAnchored ? passes : fxArenaFormat(run->arena, "builtin.module(%s)", passes);
   FxPrinter complaint = {run->arena};
-  MlirLogicalResult parsed = mlirParsePassPipeline(
-      mlirPassManagerGetAsOpPassManager(manager), fxString(pipeline), fxPrinterAppend, &complaint);
+  MlirLogicalResult parsed = mlirParsePassPipeline(mlirPassManagerGetAsOpPassManager(manager),
+                                                   fxString(pipeline), fxPrinterAppend, &complaint);
   return mlirLogicalResultIsSuccess(parsed) ||
          fxOpError(run->module, "cannot read the passes '%s': %s", passes,
                    complaint.text.count ? complaint.text.items : "");

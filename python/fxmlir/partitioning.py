@@ -101,7 +101,9 @@ class _Splitter:
             self.values[node] = _like(item, node)
 
 
-def partition(graph_module: fx.GraphModule, supported: Support = lambda node: True) -> fx.GraphModule:
+def partition(
+    graph_module: fx.GraphModule, supported: Support = lambda node: True
+) -> fx.GraphModule:
     """Returns a module that calls the submodules `device_0`, `host_0`, `device_1` and so on.
 
     It has the fewest device submodules that the order of data and effects allows. `supported` is

@@ -238,7 +238,13 @@ def dtypes_promote_alike_on_both_sides():
         mixed = small + flags
         with host:
             scaled = scalar * mixed[0]
-        return mixed * scaled, flags * 2, small / 4, small.to(torch.bfloat16) * scalar, flags + flags
+        return (
+            mixed * scaled,
+            flags * 2,
+            small / 4,
+            small.to(torch.bfloat16) * scalar,
+            flags + flags,
+        )
 
     small = torch.tensor([250, 3], dtype=torch.uint8)
     return function, small, torch.tensor([True, False]), torch.tensor(1.5, dtype=torch.float64)
@@ -269,7 +275,9 @@ def equal_values_are_different_tensors():
 
 @program(1)
 def an_input_is_returned_in_every_way():
-    return lambda x: (x, x.view(-1), x[1], x.contiguous(), x + 0, x.clone(), x.detach()), randn(2, 3)
+    return lambda x: (x, x.view(-1), x[1], x.contiguous(), x + 0, x.clone(), x.detach()), randn(
+        2, 3
+    )
 
 
 @program(1)
