@@ -25,7 +25,8 @@ add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 
 set(FX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(FX_SANITIZE)
-  add_compile_options(-fsanitize=${FX_SANITIZE} -fno-sanitize-recover=all -g)
+  # Only the C: MLIR's inline allocators would poison memory that its library then reads.
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fsanitize=${FX_SANITIZE};-fno-sanitize-recover=all;-g>")
   add_link_options(-fsanitize=${FX_SANITIZE})
 endif()
 

@@ -134,7 +134,9 @@ class MlirRunner(fxmlir.Target):
                     flat = tensor.new_empty(tensor.numel()).copy_(tensor.flatten())
                     inputs.write(flat.view(torch.uint8).numpy())
                 inputs.seek(0)
-                output = output_of("mlir-runner-22", *RUNNER.split(), UTILITIES, program, given=inputs)
+                output = output_of(
+                    "mlir-runner-22", *RUNNER.split(), UTILITIES, program, given=inputs
+                )
             return list(map(functools.partial(read_result, io.BytesIO(output)), launch.results))
 
         return run

@@ -3,11 +3,9 @@
 try:
     from fxmlir._native import Error
 except ImportError as error:
-    if any(library in str(error) for library in ("libMLIR", "libLLVM", "libxxhash")):
-        raise ImportError(
-            "fxmlir needs MLIR 22: sudo apt-get install libmlir-22 libllvm22 libxxhash0"
-        ) from error
-    raise
+    from fxmlir_tools import advice
+
+    raise ImportError(advice(error)) from error
 from fxmlir.decoration import patch
 from fxmlir.importer import to_mlir
 from fxmlir.loader import from_mlir

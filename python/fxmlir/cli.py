@@ -1,30 +1,22 @@
-"""The `fxmlir` command, and the scripts that start the native tools."""
+"""The `fxmlir` command."""
 
 import argparse
-import os
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from fxmlir import _native
-
-_PACKAGE = Path(__file__).resolve().parent
-# A wheel holds the native parts inside the package. A checkout has them beside it.
-_IS_WHEEL = (_PACKAGE / "lib").is_dir()
-_BINARIES = _PACKAGE if _IS_WHEEL else _PACKAGE.parents[1] / "build"
-_HEADERS = _PACKAGE / "include" if _IS_WHEEL else _PACKAGE.parents[1] / "capi"
+from fxmlir_tools import BINARIES, HEADERS
 
 
 def _settings() -> dict[str, tuple[str, list[str]]]:
     """For each flag of `fxmlir config`, its help and its words."""
-    lib, mlir = _BINARIES / "lib", Path(_native.MLIR_PREFIX)
+    lib, mlir = BINARIES / "lib", Path(_native.MLIR_PREFIX)
     return {
         "plugin": ("the plugin for stock mlir-opt", [str(lib / "libFxPlugin.so")]),
-        "cflags": ("compiler flags for a target or a user of the C API", [f"-I{_HEADERS}"]),
+        "cflags": ("compiler flags for a target or a user of the C API", [f"-I{HEADERS}"]),
         "libs": ("linker flags for the C API", [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lFxmlir"]),
-        "pass-cflags": ("compiler flags for a pass", [f"-I{_HEADERS}", f"-I{mlir}/include"]),
+        "pass-cflags": ("compiler flags for a pass", [f"-I{HEADERS}", f"-I{mlir}/include"]),
         "pass-libs": (
             "linker flags for a pass",
             [f"-L{mlir}/lib", "-lMLIRCAPIIR", "-lMLIR", "-lLLVM", "-lstdc++"],
@@ -55,9 +47,3 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     arguments = parser.parse_args(argv)
     return int(arguments.run(arguments))
-
-
-def run_tool() -> NoReturn:
-    """Becomes the native tool that has the name of the script that was started."""
-    tool = _BINARIES / "bin" / Path(sys.argv[0]).name
-    os.execv(tool, [tool, *sys.argv[1:]])

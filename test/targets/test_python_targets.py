@@ -46,16 +46,21 @@ def fused_only():
     return Kernels({"linear_relu": linear_relu}, {"linear_relu": ["aten.addmm", "aten.relu"]})
 
 
+def computed(report):
+    """The ops on the device, but for views, which may need nothing of a target."""
+    return [name for name in placed(report, "device") if "view" not in name]
+
+
 def test_the_example_runs_a_transformer():
     report = matches_eager(*small_bert(), target=Npu())
-    assert set(placed(report, "device")) == {"add"}
+    assert set(computed(report)) == {"add"}
     assert any("it has no unit for that" in op.reason for op in report.ops)
 
 
 def test_the_example_sees_its_chain_through_views():
     model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
     report = matches_eager(model, torch.randn(2, 3, 4), target=Npu())
-    assert [name for name in placed(report, "device") if name != "view"] == ["addmm", "relu"]
+    assert computed(report) == ["addmm", "relu"]
 
 
 def test_a_fused_unit_runs_the_feed_forward_layers_of_opt():
@@ -64,10 +69,14 @@ def test_a_fused_unit_runs_the_feed_forward_layers_of_opt():
     model, target = transformers.OPTModel(config).eval(), fused_only()
     ids = torch.randint(50, (1, 6))
     report = matches_eager(lambda ids: model(ids, use_cache=False)[0], ids, target=target)
-    assert placed(report, "device") == ["addmm", "relu"] * 2
+    assert computed(report) == ["addmm", "relu"] * 2
+    assert report.launches == 2
     assert [op.name for op in target.ops] == ["linear_relu"] * 2
     assert [value.is_weight for value in target.ops[0].inputs] == [True, False, True]
-    assert [step.name for step in target.ops[0].steps] == ["aten.addmm.default", "aten.relu.default"]
+    assert [step.name for step in target.ops[0].steps] == [
+        "aten.addmm.default",
+        "aten.relu.default",
+    ]
 
 
 def test_a_quantised_graph_reaches_a_chain_with_int8_weights():
