@@ -1,0 +1,32 @@
+// A plan whose kernels have been built for a device.
+#pragma once
+
+#include "support/size.h"
+#include "targets/opencl/device.h"
+#include "targets/opencl/plan.h"
+
+typedef struct OclExecutable {
+  FxArena arena;
+  const OclHeader *header;
+  const OclStep *steps;
+  const OclBuffer *buffers;
+  const int64_t *arguments;
+  size_t stepCount, bufferCount, sizeCount;
+  FxSizePool pool;
+  FxSize *sizes;
+  OclMemory **constants; // For each buffer; null for the other kinds.
+  cl_program program;
+  cl_kernel *kernels;
+} OclExecutable;
+
+// executable.c
+OclExecutable *oclLoad(OclDevice *device, const void *bytes, FxError *error);
+void oclUnload(OclDevice *device, OclExecutable *executable);
+
+// launch.c
+bool oclLaunch(OclDevice *device, const OclExecutable *executable, const FxLaunchCall *call,
+               FxError *error);
+
+// blas.c: queues `memory[2] = memory[0] @ memory[1]`.
+bool oclMultiply(OclDevice *device, bool isF64, const OclProduct *product, OclMemory *const *memory,
+                 FxError *error);
