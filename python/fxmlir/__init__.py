@@ -12,6 +12,7 @@ from fxmlir.loader import from_mlir
 from fxmlir.marks import annotate, preserve
 from fxmlir.mismatch import Mismatch, find_mismatch
 from fxmlir.opaque_calls import opaque
+from fxmlir.partitioning import partition
 from fxmlir.program import refresh
 from fxmlir.report.data import Report, explain
 from fxmlir.target import Costs, Launch, Op, Target, Value
@@ -30,6 +31,7 @@ __all__ = [
     "find_mismatch",
     "from_mlir",
     "opaque",
+    "partition",
     "patch",
     "preserve",
     "refresh",

@@ -50,7 +50,7 @@ def branches_that_start_on_opposite_sides():
     return function, randn(3), randn(3)
 
 
-@program(2, "mul")
+@program(2, "select select mul")
 def writes_through_views_alternate_sides():
     def function(x):
         grid = x * 2
@@ -232,7 +232,7 @@ def inputs_of_every_layout():
     return function, image, window, randn(4)[2], randn(1, 4).expand(3, 4)
 
 
-@program(2, "mul")
+@program(2, "select mul")
 def dtypes_promote_alike_on_both_sides():
     def function(small, flags, scalar):
         mixed = small + flags
