@@ -188,12 +188,16 @@ const char *fxTypeText(FxArena *arena, MlirType type) {
 }
 
 const char *fxSourceLine(FxArena *arena, MlirLocation location) {
+  return basename(fxFullSourceLine(arena, location));
+}
+
+const char *fxFullSourceLine(FxArena *arena, MlirLocation location) {
   while (mlirLocationIsAName(location) || mlirLocationIsACallSite(location))
     location = mlirLocationIsAName(location) ? mlirLocationNameGetChildLoc(location)
                                              : mlirLocationCallSiteGetCallee(location);
   if (!mlirLocationIsAFileLineColRange(location))
     return "";
   MlirStringRef path = mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(location));
-  return fxArenaFormat(arena, "%s:%d", path.length ? basename(path.data) : "",
+  return fxArenaFormat(arena, "%s:%d", path.length ? path.data : "",
                        mlirLocationFileLineColRangeGetStartLine(location));
 }

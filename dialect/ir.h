@@ -91,3 +91,5 @@ void fxPrinterAppend(MlirStringRef piece, void *printer);
 const char *fxTypeText(FxArena *arena, MlirType type);
 // "model.py:41", or "" if `location` holds no line.
 const char *fxSourceLine(FxArena *arena, MlirLocation location);
+// The same, with the file's folder.
+const char *fxFullSourceLine(FxArena *arena, MlirLocation location);

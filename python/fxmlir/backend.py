@@ -1,5 +1,6 @@
 """The backend that `torch.compile(backend="fxmlir")` finds through the package's entry point."""
 
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ def _compile_branch(
     """Makes `branch`, an argument of `cond` or `while_loop`, get a compiled graph."""
     graph_module = references.attribute_of(owner, str(branch.target))
     for node in graph_module.graph.nodes:
-        node.meta["custom"] = call.meta.get("custom", {}) | node.meta.get("custom", {})
+        node.meta["custom"] = capture.marks_for_branches(call) | node.meta.get("custom", {})
         if modules := call.meta.get("nn_module_stack"):
             node.meta.setdefault("nn_module_stack", modules)
     gives_one = not isinstance(graph_module.graph.output_node().args[0], (tuple, list))
@@ -38,12 +39,16 @@ def _compile_branch(
     branch.target = references.Root(owner).name_of(run_branch)
 
 
-def compile_graph(gm: fx.GraphModule, weights: Collection[int], options: Options) -> Runner:
+def compile_graph(
+    gm: fx.GraphModule, weights: Collection[int], options: Options, must_match: Sequence[str] = ()
+) -> Runner:
     """Compiles a graph of ATen calls, whose inputs and outputs are flat."""
     branches = {branch: node for node in gm.graph.nodes for branch in capture.branches_of(node)}
     for branch, call in branches.items():
         _compile_branch(gm, branch, call, options)
     program = Program(graph_to_mlir(gm, weights), gm, options)
+    for pattern in program.unmatched.keys() & must_match:
+        warnings.warn(program.unmatched[pattern], stacklevel=1)
     output: Any = gm.graph.output_node().args[0]
     outputs = output if isinstance(output, (tuple, list)) else [output]
     literals = [(i, value) for i, value in enumerate(outputs) if not isinstance(value, fx.Node)]
@@ -67,8 +72,10 @@ def backend(
         raise ValueError(f"fxmlir has no mode {mode!r}; use `options`")
     checked = Options.parse(options)
     enclosing.add_to(gm, checked.host)
+    must_match = enclosing.matching_nowhere_else(gm, checked.host)
     capture.keep_unused_draws(gm)
+    capture.note_host_regions_in_branches(gm)
     return aot_backend(
-        forward=lambda graph: compile_graph(graph, weight_indices(), checked),
+        forward=lambda graph: compile_graph(graph, weight_indices(), checked, must_match),
         backward=lambda graph: compile_graph(graph, (), checked),
     )(gm, example_inputs)

@@ -1,13 +1,15 @@
 """Repairs what the way from Dynamo through AOTAutograd does to a graph."""
 
 import operator
+from typing import Any
 
 import torch
 from torch import fx
 
-from fxmlir import effects, internals
+from fxmlir import effects, internals, marks, references
 
 _BRANCHES = {"cond": slice(1, 3), "while_loop": slice(2), "while_loop_stack_output": slice(2)}
+_HOLDS_HOST_REGION = marks.OWN_PREFIX + "host region inside"
 _VIEWS_OF_KEEP = (torch.ops.aten.detach.default, torch.ops.aten.alias.default)
 
 
@@ -45,6 +47,26 @@ def branches_of(node: fx.Node) -> list[fx.Node]:
     return effects.nodes_in(node.args[_BRANCHES.get(node.target.name(), slice(0))])
 
 
+def note_host_regions_in_branches(graph_module: fx.GraphModule) -> bool:
+    """For Dynamo's graph. Returns whether anything in it, or in its branches, is for the host."""
+    found = False
+    for node in graph_module.graph.nodes:
+        branches = [references.attribute_of(graph_module, str(b.target)) for b in branches_of(node)]
+        if sum(map(note_host_regions_in_branches, branches)):
+            node.meta["custom"] = {**node.meta.get("custom", {}), _HOLDS_HOST_REGION: True}
+        custom = node.meta.get("custom", {})
+        found |= _HOLDS_HOST_REGION in custom or custom.get("placement") in ("host", "constant")
+    return found
+
+
+def marks_for_branches(call: fx.Node) -> dict[str, Any]:
+    """Autograd drops the marks inside branches, so a host region takes their whole backward."""
+    custom = dict(call.meta.get("custom", {}))
+    if custom.pop(_HOLDS_HOST_REGION, False) and call.meta.get("partitioner_tag") == "is_backward":
+        custom["placement"] = "host"
+    return custom
+
+
 def _unwrap_effect(node: fx.Node) -> None:
     """Turns `with_effects(token, op, ...)` into `op(...)`. IR keeps effects in order itself."""
     token, op, *args = node.args
@@ -73,7 +95,7 @@ def _restore_marks(node: fx.Node) -> None:
     node.meta["custom"] = {
         key: value
         for key, value in first.items()
-        if not key.startswith("fxmlir:") and all(other.get(key) == value for other in others)
+        if not key.startswith(marks.OWN_PREFIX) and all(other.get(key) == value for other in others)
     }
     if node.target is torch.ops.aten.copy_.default and origins:
         for key in ("stack_trace", "nn_module_stack"):

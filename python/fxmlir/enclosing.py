@@ -7,9 +7,10 @@ patterns would treat differently.
 
 import fnmatch
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import fx, nn
 
 from fxmlir import internals, provenance
@@ -34,6 +35,15 @@ def _paths(modules: Sequence[nn.Module]) -> dict[int, str]:
     return paths
 
 
+def _class_names(modules: Iterable[nn.Module]) -> list[str]:
+    names = [qualified_name(cls) for cls in set(map(type, modules))]
+    return [*names, *(name.rpartition(".")[2] for name in names)]
+
+
+def _matches(names: Sequence[str], pattern: str) -> bool:
+    return pattern in names or bool(fnmatch.filter(names, pattern))
+
+
 def _guard(modules: list[nn.Module], called: set[int], patterns: Sequence[str]) -> None:
     inner = [path for key, path in _paths(modules[-1:]).items() if key in called]
     known: dict[tuple[int, ...], tuple[object, list[object]]] = {}
@@ -43,9 +53,9 @@ def _guard(modules: list[nn.Module], called: set[int], patterns: Sequence[str]) 
         if key not in known:
             paths = _paths(modules)
             prefix = paths[key[-1]] if key else ""
-            around = [*map(paths.__getitem__, key), *(qualified_name(type(m)) for m in modules)]
+            around = [*map(paths.__getitem__, key), *_class_names(modules)]
             groups = [around, *([f"{prefix}.{path}".strip(".")] for path in inner)]
-            verdicts = [any(fnmatch.filter(names, p) for p in patterns) for names in groups]
+            verdicts = [any(_matches(names, p) for p in patterns) for names in groups]
             watchers = [weakref.ref(module, lambda _: known.pop(key, None)) for module in modules]
             known[key] = verdicts, list(watchers)
         return known[key][0]
@@ -77,3 +87,27 @@ def add_to(graph_module: fx.GraphModule, patterns: Sequence[str]) -> None:
         node.meta["nn_module_stack"] = stack
     if patterns:
         _guard(modules, called, patterns)
+
+
+def _is_only_graph(graph_module: fx.GraphModule) -> bool:
+    """Whether the compiled call makes no other: by a graph break, a branch or a backward pass."""
+    files = [frame.f_code.co_filename for frame in internals.frames_inside_compile()]
+    inputs = [node.meta.get("example_value") for node in graph_module.graph.nodes]
+    return not (
+        internals.ends_in_graph_break(graph_module)
+        or any(map(provenance.is_users_file, files))
+        or any(isinstance(child, fx.GraphModule) for child in graph_module.children())
+        or (torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in inputs))
+    )
+
+
+def matching_nowhere_else(graph_module: fx.GraphModule, patterns: Sequence[str]) -> list[str]:
+    """The patterns that no other graph of the compiled call can match, as far as is known."""
+    if not patterns or _is_only_graph(graph_module):
+        return list(patterns)
+    roots = _modules_around(internals.locals_being_compiled() or {})
+    if not roots:
+        return []
+    modules = [module for root in roots for module in root.modules()]
+    names = [*_paths(roots).values(), *_class_names(modules), *internals.operator_names()]
+    return [pattern for pattern in patterns if not _matches(names, pattern)]

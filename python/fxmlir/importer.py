@@ -25,6 +25,7 @@ from fxmlir.description import META_KEY, UNKNOWN, Describer, Description, item_i
 from fxmlir.propagation import Propagated, propagate
 
 _VERSION = "module attributes {fx.version = #fx.version<1>} {"
+_NOWHERE = " loc(unknown)"  # Otherwise the parser takes the place in the text.
 _WEIGHT_KINDS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 
@@ -103,7 +104,7 @@ class _GraphWriter:
         header = f"  fx.graph {symbol}({', '.join(self.parameters)}) -> ({', '.join(results)})"
         if self.is_lossless and (codegen := internals.unusual_codegen(self.graph)):
             header += f' attributes {{fx.codegen = "{self.module.root.name_of(codegen)}"}}'
-        return "\n    ".join([header + " {", *self.lines]) + "\n  }"
+        return "\n    ".join([header + " {", *self.lines]) + "\n  }" + _NOWHERE
 
     def _placeholder(self, node: fx.Node) -> None:
         position = len(self.parameters)
@@ -112,13 +113,14 @@ class _GraphWriter:
         if not self.is_body and position in self.settings.weights:
             attributes["fx.weight"] = None
         if self.is_lossless:
+            attributes |= provenance.annotation_of(node)
             attributes["fx.name"] = node.target
             attributes |= {"fx.label": node.name} if node.name != node.target else {}
             if node.args:
                 attributes["fx.default"] = self.module.root.name_of(node.args[0])
         self.values[node] = f"%{node.name}", description.types[0]
         entries = _dictionary(spelling.entries(attributes))
-        self.parameters.append(f"%{node.name}: {description.types[0]}{entries}")
+        self.parameters.append(f"%{node.name}: {description.types[0]}{entries}{_NOWHERE}")
 
     def _get_attr(self, node: Any) -> None:
         owner, value = self.graph.owning_module or self.module.owner, self.describer.value_of(node)
@@ -176,7 +178,7 @@ class _GraphWriter:
             text, operands = self._arguments([value], {})
             text = f"({text})"
         types = [self.values[operand][1] for operand in operands]
-        self.lines.append(f"fx.output{text}{' : ' if types else ''}{', '.join(types)}")
+        self.lines.append(f"fx.output{text}{' : ' if types else ''}{', '.join(types)}{_NOWHERE}")
         return types
 
     def _describe(self, node: Any, operands: list[fx.Node]) -> Description:
@@ -309,7 +311,7 @@ def import_graph(graph_module: fx.GraphModule, settings: Settings) -> Imported:
     module = _ModuleWriter(graph_module, settings)
     with internals.without_torch_function():
         program = _GraphWriter(module, graph_module.graph, is_body=False).write("@forward")
-    text = "\n".join([_VERSION, program, *module.graphs, "}\n"])
+    text = "\n".join([_VERSION, program, *module.graphs, f"}}{_NOWHERE}\n"])
     return Imported(text, module.has_marks, module.calls)
 
 

@@ -4,6 +4,7 @@
 second to import, so each function imports what it needs.
 """
 
+import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -25,6 +26,7 @@ OpOverload = torch._ops.OpOverload
 OpOverloadPacket = torch._ops.OpOverloadPacket
 HigherOrderOperator = torch._ops.HigherOrderOperator
 ORDERED = torch._library.effects.EffectType.ORDERED
+ORIGIN_KEYS = ("custom", "stack_trace", "nn_module_stack", "fwd_nn_module_stack")  # Of `meta`.
 tree_flatten = pytree.tree_flatten
 tree_leaves = pytree.tree_leaves
 tree_map_only = pytree.tree_map_only
@@ -42,11 +44,13 @@ def constant_when_compiled(function: Function) -> Function:
     return function
 
 
-def never_compile(code: CodeType) -> None:
-    """Keeps Dynamo from compiling `code` as a frame. What it calls is still compiled."""
-    from torch._dynamo.eval_frame import skip_code
+def never_compile(code: CodeType, *, nor_callees: bool = False) -> None:
+    """Keeps Dynamo from compiling `code` as a frame."""
+    from torch._dynamo.eval_frame import set_code_exec_strategy
+    from torch._dynamo.types import FrameAction, FrameExecStrategy
 
-    skip_code(code)
+    callees = FrameAction.SKIP if nor_callees else FrameAction.DEFAULT
+    set_code_exec_strategy(code, FrameExecStrategy(FrameAction.SKIP, callees))
 
 
 def is_compiler_attribute(name: str) -> bool:
@@ -204,6 +208,34 @@ def _limit_recompiles_per_mode_stack() -> None:
     cache_size._has_same_id_matched_objs = counts_under_these_modes
 
 
+@functools.cache
+def _keep_origins_of_float_arithmetic() -> None:
+    """AOTAutograd rewrites the ops that take a varying float, and drops their metadata."""
+    from torch.fx.passes import _tensorify_python_scalars as module
+
+    rewrite = module._tensorify_impl
+
+    def rewrite_and_keep(graph_module: fx.GraphModule, *arguments: Any) -> None:
+        known = set(graph_module.graph.nodes)
+
+        def pass_on(origin: fx.Node) -> None:
+            node = origin.next  # What replaces a node is put after it.
+            while node not in known and node.op == "call_function":
+                node.meta |= {key: origin.meta[key] for key in ORIGIN_KEYS if key in origin.meta}
+                known.add(node)
+                node = node.next
+
+        graph_module._register_erase_node_hook(pass_on)
+        try:
+            rewrite(graph_module, *arguments)
+        finally:
+            graph_module._unregister_erase_node_hook(pass_on)
+        for node in graph_module.graph.nodes:
+            pass_on(node)
+
+    module._tensorify_impl = rewrite_and_keep  # type: ignore[assignment]
+
+
 def watch_nodes(observe: Callable[[fx.Node, list[ActiveMode]], None]) -> None:
     """From now on, shows `observe` each node that any tracer makes under silent modes.
 
@@ -230,6 +262,7 @@ def watch_nodes(observe: Callable[[fx.Node, list[ActiveMode]], None]) -> None:
     _allow_silent_modes_in_subgraphs()
     _guard_types_of_silent_modes()
     _limit_recompiles_per_mode_stack()
+    _keep_origins_of_float_arithmetic()
 
 
 def show_nodes(value: object, observe: Callable[[list[fx.Node], list[ActiveMode]], None]) -> None:
@@ -265,6 +298,8 @@ Compiler = Callable[[fx.GraphModule], Callable[[list[Any]], Any]]
 def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
     """A Dynamo backend that compiles ATen graphs: not decomposed, and with input writes kept."""
     from torch._dynamo.backends.common import aot_autograd
+
+    _keep_origins_of_float_arithmetic()
 
     def taking_a_list(compiler: Compiler) -> Callable[..., Any]:
         def compile_graph(graph_module: fx.GraphModule, example_inputs: object) -> Any:
@@ -517,19 +552,37 @@ def has_gradient_hooks(tensor: torch.Tensor) -> bool:
     return bool(tensor._backward_hooks)
 
 
-def calling_modules() -> list[nn.Module]:
-    """The modules whose calls are under way inside `torch.compile`, outermost first."""
-    found: list[nn.Module] = []
+def frames_inside_compile() -> list[FrameType]:
+    """The frames under way inside the outermost `torch.compile`, outermost first."""
+    frames: list[FrameType] = []
     inside = 0
     frame: FrameType | None = sys._getframe()
     while frame:
-        code = frame.f_code
-        if code.co_name == "_call_impl" and code.co_filename == nn.modules.module.__file__:
-            found.append(frame.f_locals["self"])
-        elif code.co_name == "compile_wrapper":
-            inside = len(found)
+        if frame.f_code.co_name == "compile_wrapper":
+            inside = len(frames)
+        frames.append(frame)
         frame = frame.f_back
-    return [module for module in reversed(found[:inside]) if uncompiled(module) is module]
+    return frames[:inside][::-1]
+
+
+def calling_modules() -> list[nn.Module]:
+    """The modules whose calls are under way inside `torch.compile`, outermost first."""
+    code = nn.Module._call_impl.__code__
+    found = [frame.f_locals["self"] for frame in frames_inside_compile() if frame.f_code is code]
+    return [module for module in found if uncompiled(module) is module]
+
+
+def ends_in_graph_break(graph_module: fx.GraphModule) -> bool:
+    """For a graph that Dynamo has just given to a backend."""
+    reason = getattr(graph_module, "compile_subgraph_reason", None)
+    return bool(reason and reason.graph_break)
+
+
+def operator_names() -> list[str]:
+    """Every registered op, as "aten.add" and as "aten.add.Tensor"."""
+    names = [name.replace("::", ".") for name in torch._C._dispatch_get_all_op_names()]
+    overloads = [name if name.count(".") > 1 else f"{name}.default" for name in names]
+    return [*overloads, *{name.rpartition(".")[0] for name in overloads}]
 
 
 def locals_being_compiled() -> Mapping[str, Any] | None:

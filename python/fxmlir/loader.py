@@ -72,6 +72,8 @@ class _Loader:
         default = tuple(references.attribute_of(self.root, str(path)) for path in paths)
         node = graph.create_node("placeholder", target, default, name=attributes.get("fx.label"))
         node.meta[META_KEY] = Description([type_text], _kept(attributes))
+        if custom := provenance.custom_from(attributes):
+            node.meta["custom"] = custom
         return node
 
     def _emit(

@@ -23,6 +23,7 @@ Marked = TypeVar("Marked")
 
 PLACEMENTS = ("host", "device", "constant")
 HINT_PREFIX = "fxmlir."
+OWN_PREFIX = "fxmlir:"  # Of the keys that are neither a placement nor a hint.
 # Keys of `meta["custom"]` that `preserve` sets. The first holds (number of the call, class name,
 # whether it spans a graph break) for each call around the node, outermost first. The second holds
 # (number of the call, position) for each result of a call that the node computes.

@@ -1,6 +1,7 @@
 """One graph, compiled and ready to run."""
 
 import operator
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -48,7 +49,13 @@ class Program:
             plugins=options.plugins,
             dump=options.dump,
         )
-        self.warnings = list(self._executable.warnings)
+        # By `host` pattern, the warning that it matches nothing here. Other graphs may match it.
+        self.unmatched: dict[str, str] = {}
+        for message in self._executable.warnings:
+            about = [p for p in options.host if f"pattern '{p}' matches nothing" in message]
+            self.unmatched |= dict.fromkeys(about, message)
+            if not about:
+                warnings.warn(message, stacklevel=1)
         graphs = self._executable.graphs
         self._functions = tuple(host_functions(self.module, root, graphs)) if graphs else ()
         self._attributes = [operator.attrgetter(name)(root) for name in self._executable.attributes]

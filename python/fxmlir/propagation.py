@@ -97,7 +97,7 @@ class _Propagator:
                 return run(values, state)  # It may do more than its ATen calls show.
             return self._trace(node, operands, run, state)
         except Exception as error:
-            if guess.effect == "ordered":
+            if guess.effect == "ordered" and not (module is not None and _is_of_pytorch(module)):
                 return UNKNOWN
             raise Error(f"{node.format_node()} fails on the example inputs: {error}") from error
 

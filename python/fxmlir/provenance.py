@@ -66,7 +66,7 @@ def annotation_of(node: fx.Node) -> dict[str, Any]:
         if key == "placement":
             marks.check_placement(value)
             annotation[key] = value
-        elif not isinstance(key, str) or key in (marks.PRESERVED_CALLS, marks.PRESERVED_RESULTS):
+        elif not isinstance(key, str) or key.startswith(marks.OWN_PREFIX):
             continue
         elif key.startswith(marks.HINT_PREFIX):
             hint = key.removeprefix(marks.HINT_PREFIX)

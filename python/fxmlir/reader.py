@@ -18,7 +18,7 @@ class Op(NamedTuple):
     types: list[str]
     attributes: dict[str, Any]
     label: str  # The name in its location, or "".
-    source: str  # "model.py:41", or "".
+    source: str  # "folder/model.py:41", or "".
 
 
 class Graph(NamedTuple):

@@ -98,9 +98,9 @@ static PyObject *readOp(FxArena *arena, MlirOperation op) {
   PyObject *attributes = readAttributes(arena, op);
   if (!attributes)
     return nullptr;
-  return Py_BuildValue("sNNNNNs", fxOpName(op), readValues(fxOperands(arena, op)),
+  return Py_BuildValue("sNNNNNN", fxOpName(op), readValues(fxOperands(arena, op)),
                        readValues(results), readTypes(arena, results), attributes,
-                       readLabel(location), fxSourceLine(arena, location));
+                       readLabel(location), readText(fxString(fxFullSourceLine(arena, location))));
 }
 
 static PyObject *readBlock(FxArena *arena, MlirBlock block) {

@@ -27,7 +27,9 @@ def test_a_right_target_has_no_mismatch():
     assert fxmlir.find_mismatch(*small_bert(layers=1), options={"target": TINY}) is None
 
 
-@pytest.mark.parametrize("size", [{}, pytest.param({"layers": 6, "width": 384}, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "size", [{}, pytest.param({"layers": 6, "width": 384}, marks=pytest.mark.full)]
+)
 def test_a_wrong_op_is_named_with_its_line_and_module(size):
     target = OneUnit("aten.gelu.default", torch.relu)
     found = fxmlir.find_mismatch(*small_bert(**size), options={"target": target})

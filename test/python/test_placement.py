@@ -175,6 +175,15 @@ def test_a_pattern_that_matches_nothing_gets_the_nearest_names():
     assert not placed(report, "host")
 
 
+def test_a_pattern_is_judged_over_all_graphs_of_a_call():
+    model = Stack(Broken, 2)
+    with pytest.warns(UserWarning, match="matches nothing") as caught:
+        report = matches_eager(model, torch.ones(2), host=["aten.cos", "Wave", "layer.1"])
+    assert all("'layer.1' matches" in str(item.message) for item in caught)
+    assert ["'layer.1'" in text for text in report.warnings] == [True]
+    assert "WARNING: the host pattern 'layer.1'" in str(report)
+
+
 def test_an_unused_draw_still_advances_the_generator():
     def run(x):
         torch.rand_like(x).exp()

@@ -102,8 +102,8 @@ def test_a_body_whose_intermediates_escape_is_inlined():
     model = Parent(fxmlir.preserve(nn.Sequential(nn.Tanh(), Twice())))
     result, report = explained(compiled(model, strict=True), x)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (result, model(x))))
-    assert all("escape" in op.inlined for op in report.ops if op.name == "aten.tanh.default")
-    assert "escape" in str(report)
+    assert all("outside it" in op.inlined for op in report.ops if op.name == "aten.tanh.default")
+    assert "outside it" in str(report)
 
 
 @pytest.fixture
@@ -135,8 +135,9 @@ def test_the_example_pass_replaces_the_norms_of_llama(llama, tmp_path):
     report = matches_eager(run, ids, strict=True, **options)
     assert (report.launches, placed(report, "host")) == (1, [])
     dumps = sorted((tmp_path / "dump").glob("*.mlir"))
-    assert max(path.read_text().count('"aten.rms_norm.default"') for path in dumps) == len(norms)
-    assert "rsqrt" not in dumps[-1].read_text()
+    replaced = next(text for path in dumps if "aten.rms_norm" in (text := path.read_text()))
+    assert replaced.count('"aten.rms_norm.default"') == len(norms)
+    assert "fx.call_module" not in replaced
     for path in dumps:
         subprocess.run([ROOT / "build/bin/fx-opt", path], check=True, capture_output=True)
 

@@ -65,18 +65,20 @@ TRACERS = {
 
 
 def listing(graph_module):
-    return {
-        node.name: (node.op, node.target, str(node.args), str(node.kwargs), node.meta.get("custom"))
-        for node in graph_module.graph.nodes
+    """The nodes in order, but the placeholders first."""
+    nodes = sorted(graph_module.graph.nodes, key=lambda node: node.op != "placeholder")
+    return [
+        (node.name, node.op, node.target, str(node.args), str(node.kwargs), node.meta.get("custom"))
+        for node in nodes
         if node.op != "output" and node.target is not operator.getitem
-    }
+    ]
 
 
 def round_trip(program, inputs, example_inputs=None):
     root = getattr(program, "graph_module", program)
     text = fxmlir.to_mlir(program, example_inputs)
     rebuilt = fxmlir.from_mlir(text, root)
-    assert list(listing(rebuilt).items()) == list(listing(root).items())
+    assert listing(rebuilt) == listing(root)
     assert len(rebuilt.graph.nodes) == len(root.graph.nodes)
     with torch.no_grad():
         torch.testing.assert_close(rebuilt(*inputs), root(*inputs), rtol=0, atol=0, equal_nan=True)

@@ -104,6 +104,12 @@ class Report:
         return graph_breaks.merged(self._breaks)
 
     @property
+    def warnings(self) -> list[str]:
+        """Of the `host` patterns that matched nothing in any graph that ran."""
+        first, *others = [program.unmatched for program in self._steps] or [{}]
+        return [text for key, text in first.items() if all(key in other for other in others)]
+
+    @property
     def reasons(self) -> list[Reason]:
         """Why ops ran on the host: what the device lacks, then what was asked; costliest first."""
         ops = [op for op in self.ops if op.placement == "host"]
@@ -119,7 +125,7 @@ class Report:
         return sorted(reasons, key=lambda item: (not item.name, -item.seconds))
 
     def _as_dict(self) -> dict[str, Any]:
-        totals = ("launches", "host_calls", "transfer_bytes", "crossed_bytes")
+        totals = ("launches", "host_calls", "transfer_bytes", "crossed_bytes", "warnings")
         return {
             "targets": sorted({program.target_name for program in self._steps}),
             **{name: getattr(self, name) for name in totals},

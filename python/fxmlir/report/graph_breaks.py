@@ -90,7 +90,7 @@ def _profiling(is_wanted: bool) -> Iterator[None]:
 def watch() -> None:
     """Starts to remember graph breaks."""
     internals.watch_frames(lambda: _profiling(is_wanted=False), _remember)
-    internals.never_compile(_profile.__code__)
+    internals.never_compile(_profile.__code__, nor_callees=True)
 
 
 @contextmanager

@@ -2,12 +2,15 @@
 
 import itertools
 import math
+import os
 from collections import Counter
 from collections.abc import Sequence
 from importlib import resources
+from operator import itemgetter
 from typing import Any
 
 _LONGEST_TABLE = 40
+_LONGEST_REGION = 12  # One that has more ops is one row.
 _DATA = '"REPORT"'
 
 
@@ -68,13 +71,29 @@ def _headline(report: dict[str, Any]) -> list[str]:
         for item in report["graph_breaks"]
         if item["uncompiled"]
     ]
+    lines += [f"WARNING: {text}" for text in report["warnings"]]
     return [_printable(line) for line in lines]
 
 
+def _region_row(ops: list[dict[str, Any]]) -> list[object]:
+    """Stands for many ops, under the module that holds them all."""
+    module = ".".join(os.path.commonprefix([op["module"].split(".") for op in ops]))
+    first = ops[0]
+    return [len(ops), first["placement"], "(several)", first["source"], module, first["reason"]]
+
+
 def _op_rows(ops: list[dict[str, Any]]) -> list[list[object]]:
-    fields = ("placement", "name", "source", "module", "reason")
-    away = [[op[name] for name in fields] for op in ops if op["placement"] != "device"]
-    return [[len(list(run)), *row] for row, run in itertools.groupby(away)]
+    rows: list[list[object]] = []
+    columns = itemgetter("placement", "name", "source", "module", "reason")
+    for (placement, _), members in itertools.groupby(ops, itemgetter("placement", "reason")):
+        run = list(members)
+        if placement == "device":
+            continue
+        if len(run) > _LONGEST_REGION and (placement == "constant" or run[0]["is_requested"]):
+            rows.append(_region_row(run))
+        else:
+            rows += [[len(list(same)), *row] for row, same in itertools.groupby(run, columns)]
+    return rows
 
 
 def as_text(report: dict[str, Any]) -> str:
