@@ -115,7 +115,7 @@ static const char *keepText(FxPlan *plan, const char *text) {
 static void planInputs(FxPlanner *planner, MlirBlock body, bool checksInputs) {
   FxPlan *plan = planner->plan;
   FxValues inputs = fxBlockArguments(planner->arena, body);
-  FX_EACH_OP(op, body) {
+  FX_EACH_OP (op, body) {
     if (!fxOpIs(op, "fx.get_attr"))
       continue;
     FX_PUSH(planner->arena, inputs, mlirOperationGetResult(op, 0));
@@ -204,7 +204,7 @@ static bool planProgram(FxPlanner *planner, bool checksInputs) {
   if (!program.ptr)
     return fxFail(planner->error, FX_ERROR_FAILED, "the IR holds no public fx.graph to run");
   planInputs(planner, fxOpBody(program), checksInputs);
-  FX_EACH_OP(op, fxOpBody(program)) {
+  FX_EACH_OP (op, fxOpBody(program)) {
     if (!planOp(planner, op))
       return false;
   }

@@ -208,7 +208,7 @@ static bool planPorts(Launch *launch) {
 static bool viewOps(Launch *launch) {
   FxViewer *viewer = &launch->viewer;
   FX_VECTOR(const FxOp *) ops = {};
-  FX_EACH_OP(op, fxOpBody(launch->op)) {
+  FX_EACH_OP (op, fxOpBody(launch->op)) {
     if (fxOpIs(op, "fx.yield"))
       break;
     const FxOp *view = fxViewOp(viewer, op);

@@ -188,7 +188,7 @@ static void claimChains(FxPassRun *run, MlirBlock body, const FxChain *chain) {
   FxArena arena = {};
   FxMap lastEffect = {};
   void *effect = nullptr;
-  FX_EACH_OP(op, body) {
+  FX_EACH_OP (op, body) {
     *fxMapSlot(&arena, &lastEffect, op.ptr) = effect;
     if (fxIsCall(op) && fxCallHasEffects(op))
       effect = op.ptr;
@@ -209,7 +209,7 @@ bool fxClaim(FxPassRun *run, MlirOperation graph) {
     claimChains(run, fxOpBody(graph), &chains[i]);
   if (count)
     fxEraseUnusedGraphs(run->graphs);
-  FX_EACH_OP(op, fxOpBody(graph))
-  fxClaimCall(run, op);
+  FX_EACH_OP (op, fxOpBody(graph))
+    fxClaimCall(run, op);
   return true;
 }

@@ -44,7 +44,7 @@ static void addBodies(FxArena *arena, const FxGraphs *graphs, MlirOperation modu
   FxOperations owners = {};
   FX_PUSH(arena, owners, launch);
   for (size_t i = 0; i < owners.count; i++)
-    FX_EACH_OP(op, fxOpBody(owners.items[i])) {
+    FX_EACH_OP (op, fxOpBody(owners.items[i])) {
       MlirOperation graph = fxReferencedGraph(graphs, op, "fx.body");
       if (!graph.ptr || fxMapGet(&isCopied, graph.ptr))
         continue;

@@ -252,7 +252,7 @@ static void viewSteps(FxViewer *viewer, MlirOperation call, FxOp *view) {
              fxResults(arena, call));
   FX_VECTOR(const FxOp *) steps = {};
   bool isWhole = true;
-  FX_EACH_OP(op, body) {
+  FX_EACH_OP (op, body) {
     if (fxOpIs(op, "fx.output"))
       break;
     const FxOp *step = fxIsCall(op) ? fxViewOp(viewer, op) : nullptr;
