@@ -55,7 +55,7 @@ static CpuExpr *overlay(CpuNest *nest, const CpuNode *node, size_t which, const 
 
 CpuExpr *cpuLookUp(CpuNest *nest, const CpuNode *node, const FxSize *index, CpuExpr *guard,
                    FxSize *operandIndex) {
-  FxSize found[cpuMostAxes];
+  FxSize found[cpuMostAxes] = {};
   CpuExpr *isValid = nullptr;
   for (size_t i = 0; i < node->axisCount; i++) {
     FxSize extent = node->operands[0]->shape[node->axes[i]];
