@@ -5,7 +5,9 @@ make a deep copy run on the original's weights.
 """
 
 import functools
+import inspect
 import itertools
+import os
 import types
 import weakref
 from collections.abc import Callable
@@ -27,6 +29,8 @@ class Decoration:
     # A class holds one decoration of each depth, and the deepest is nearest to its own code.
     depth: ClassVar[int]
     methods: ClassVar[tuple[str, ...]] = ("__call__", "forward")
+    # Whether it does the same when Dynamo starts to trace only inside its wrapper.
+    holds_from_outside: ClassVar[bool] = False
 
     def wrap(self, function: Function) -> Function:
         """Returns a new function that calls `function`."""
@@ -49,12 +53,28 @@ _BASE = "_fxmlir_base"
 _subclasses: weakref.WeakValueDictionary[tuple[type, Decorations], type]
 _subclasses = weakref.WeakValueDictionary()
 _patch_numbers = itertools.count()
+_LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
 
 
 def qualified_name(subject: Any) -> str:
     """The name by which IR, `host` patterns and messages know a class or a function."""
     named = subject if hasattr(subject, "__qualname__") else type(subject)
     return f"{named.__module__}.{named.__qualname__}"
+
+
+def is_users_file(path: str) -> bool:
+    """Whether `path` is neither PyTorch's nor fxmlir's."""
+    return not path.startswith(_LIBRARIES)
+
+
+def _is_users_function(function: Any) -> bool:
+    """Dynamo compiles such a function as a frame, whoever calls it."""
+    function = inspect.unwrap(function)
+    return (
+        isinstance(function, types.FunctionType)
+        and is_users_file(function.__code__.co_filename)
+        and not inspect.isgeneratorfunction(function)
+    )
 
 
 def decorate(subject: Decorated, decoration: Decoration) -> Decorated:
@@ -72,13 +92,15 @@ def decorate(subject: Decorated, decoration: Decoration) -> Decorated:
     elif isinstance(subject, (staticmethod, classmethod)):
         return type(subject)(decorate(subject.__func__, decoration))
     elif callable(subject):
-        return _disguised(decoration.wrap(subject), subject)  # type: ignore[return-value]
+        skips = decoration.holds_from_outside and _is_users_function(subject)
+        return _disguised(decoration.wrap(subject), subject, skips)  # type: ignore[return-value]
     else:
         raise TypeError(f"expected a function, a class or a module, not {type(subject).__name__}")
     return subject
 
 
-def _disguised(wrapper: Function, original: Function) -> Function:
+def _disguised(wrapper: Function, original: Function, skips_frame: bool) -> Function:
+    """With `skips_frame`, a graph break in `original` does not make Dynamo compile the wrapper."""
     functools.update_wrapper(wrapper, original, updated=())
     if isinstance(original, types.FunctionType):
         for name, value in vars(original).items():
@@ -86,6 +108,8 @@ def _disguised(wrapper: Function, original: Function) -> Function:
                 vars(wrapper).setdefault(name, value)
     # Dynamo counts recompiles per code object.
     wrapper.__code__ = wrapper.__code__.replace()
+    if skips_frame:
+        internals.never_compile(wrapper.__code__)
     return wrapper
 
 
@@ -108,7 +132,7 @@ def _undecorated_method(cls: type, name: str) -> Any:
             return getattr(super(cls, self), name)(*args, **kwargs)
         return found(self, *args, **kwargs)  # A lazy module has just changed its class.
 
-    return _disguised(inherited, found)
+    return _disguised(inherited, found, _is_users_function(getattr(cls, "forward", None)))
 
 
 def _decorate_class(cls: Any, decorations: Decorations) -> None:
@@ -120,6 +144,7 @@ def _decorate_class(cls: Any, decorations: Decorations) -> None:
             raise TypeError(f"{cls.__qualname__} has neither `__call__` nor `forward`")
         setattr(cls, _OWN_METHODS, found)
     setattr(cls, _DECORATIONS, decorations)
+    has_users_forward = _is_users_function(getattr(cls, "forward", None))
     for name, method in vars(cls)[_OWN_METHODS].items():
         for decoration in decorations:
             if name not in decoration.methods:
@@ -127,7 +152,8 @@ def _decorate_class(cls: Any, decorations: Decorations) -> None:
             if isinstance(method, (staticmethod, classmethod)):
                 method = decorate(method, decoration)
             else:
-                method = _disguised(decoration.wrap_method(method), method)
+                skips = decoration.holds_from_outside and has_users_forward
+                method = _disguised(decoration.wrap_method(method), method, skips)
         setattr(cls, name, method)
     # A lazy module takes this class when it first runs.
     if becomes := getattr(cls, "cls_to_become", None):

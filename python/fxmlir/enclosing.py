@@ -14,7 +14,7 @@ import torch
 from torch import fx, nn
 
 from fxmlir import internals, provenance
-from fxmlir.decoration import qualified_name
+from fxmlir.decoration import is_users_file, qualified_name
 
 
 def _modules_around(variables: Mapping[str, Any]) -> list[nn.Module]:
@@ -95,7 +95,7 @@ def _is_only_graph(graph_module: fx.GraphModule) -> bool:
     inputs = [node.meta.get("example_value") for node in graph_module.graph.nodes]
     return not (
         internals.ends_in_graph_break(graph_module)
-        or any(map(provenance.is_users_file, files))
+        or any(map(is_users_file, files))
         or any(isinstance(child, fx.GraphModule) for child in graph_module.children())
         or (torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in inputs))
     )

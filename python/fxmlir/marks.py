@@ -54,6 +54,7 @@ class Mark(internals.SilentMode, Decoration):
     """The result of `annotate`: a reusable context manager and decorator."""
 
     depth = 0
+    holds_from_outside = True
     keys: ClassVar[dict[str, Any]]
 
     def __call__(self, subject: Marked) -> Marked:

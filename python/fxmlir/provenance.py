@@ -1,28 +1,20 @@
 """Where a node came from: its source line, and the modules and marks around it."""
 
 import functools
-import os
 import re
 from collections import Counter
 from typing import Any
 
-import torch
 from torch import fx
 
 from fxmlir import marks
-from fxmlir.decoration import qualified_name
+from fxmlir.decoration import is_users_file, qualified_name
 
 _FRAME = re.compile(r'File "(.*?)", line (\d+), in ', re.DOTALL)
-_LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
 # One step of a path as Dynamo writes it: `._modules['a']`, `['a']`, `[0]` or `.a`.
 _STEP = re.compile(r"""(?:\._modules)?\[(?:'(.*?)'|"(.*?)"|(-?\d+))\]|\.(\w+)""", re.DOTALL)
 
 Module = tuple[str, str]  # Its path and its class.
-
-
-def is_users_file(path: str) -> bool:
-    """Whether `path` is neither PyTorch's nor fxmlir's."""
-    return not path.startswith(_LIBRARIES)
 
 
 @functools.lru_cache(maxsize=4096)

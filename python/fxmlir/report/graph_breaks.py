@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from traceback import FrameSummary
 from types import CodeType, FrameType
 
-from fxmlir import internals, provenance
+from fxmlir import internals
+from fxmlir.decoration import is_users_file
 
 _RESUMED = "torch_dynamo_resume_in_"
 
@@ -48,7 +49,7 @@ def _function_name(name: str) -> str:
 
 def _describe(code: CodeType, found: internals.Interruption, uncompiled: bool) -> GraphBreak:
     start = FrameSummary(code.co_filename, code.co_firstlineno, code.co_name)
-    own = [frame for frame in found.stack if provenance.is_users_file(frame.filename)]
+    own = [frame for frame in found.stack if is_users_file(frame.filename)]
     last = (own or found.stack or [start])[-1]
     line = f"{os.path.basename(last.filename)}:{last.lineno}"
     frame = _function_name(code.co_name) if uncompiled else ""
