@@ -4,5 +4,5 @@ foreach(folder ${folders})
   add_subdirectory(${folder})
 endforeach()
 
-add_library(FxTargets STATIC device.c)
+add_library(FxTargets STATIC device.c guard.c)
 target_link_libraries(FxTargets PUBLIC FxSupport PRIVATE $<TARGET_NAME_IF_EXISTS:FxCpu> ${CMAKE_DL_LIBS})

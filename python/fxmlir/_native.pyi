@@ -38,6 +38,8 @@ class Device:
         """
     @property
     def name(self) -> str: ...
+    def guarded(self) -> Device:
+        """The same device, on which a launch that writes outside its results fails."""
     def tolerance(self, dtype: int, /) -> float:
         """Negative if the target states none."""
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fxmlir import _native
+from fxmlir.conformance import command as conformance
 from fxmlir_tools import BINARIES, HEADERS
 
 
@@ -44,6 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"--{name}", dest="asked", action="append_const", const=name, help=f"only {meaning}"
         )
     config.set_defaults(run=_config)
+
+    conformance.add_arguments(
+        commands.add_parser("conformance", help="test each device op that a target accepts")
+    )
 
     arguments = parser.parse_args(argv)
     return int(arguments.run(arguments))

@@ -152,7 +152,7 @@ def _obstacle(tensor: torch.Tensor) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _tensor_type(dtype: torch.dtype, shape: tuple[Extent | None, ...]) -> str:
+def tensor_type(dtype: torch.dtype, shape: tuple[Extent | None, ...]) -> str:
     dimensions = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in shape)
     expressions = [string(size) for size in shape if isinstance(size, str)]
     sizes = f", #fx.sizes<{', '.join(expressions)}>" if expressions and None not in shape else ""
@@ -182,7 +182,7 @@ def layout(value: object) -> Layout:
     shape, strides = tuple(map(extent, value.shape)), tuple(map(extent, value.stride()))
     offset = extent(value.storage_offset())
     if offset is None or None in strides or None in shape:
-        unknown = _tensor_type(value.dtype, shape if None in shape else (None,) * len(shape))
+        unknown = tensor_type(value.dtype, shape if None in shape else (None,) * len(shape))
         return Layout(unknown, obstacle="a tensor whose sizes IR cannot express")
     stated: Any = None if _has_default_strides(value, strides) else strides
-    return Layout(_tensor_type(value.dtype, shape), stated, offset)
+    return Layout(tensor_type(value.dtype, shape), stated, offset)

@@ -1,6 +1,7 @@
 #include "python/native/device.h"
 
 #include "python/native/target.h"
+#include "targets/guard.h"
 
 PyObject *fxPyDeviceType;
 
@@ -41,6 +42,12 @@ static PyObject *openLibrary(PyObject *, PyObject *arguments) {
 
 static PyObject *adapt(PyObject *, PyObject *arguments) { return wrap(fxPyTargetStart(arguments)); }
 
+static PyObject *guard(PyObject *self, PyObject *) {
+  FxError error;
+  FxDevice *device = fxDeviceGuard(fxPyDeviceGet(self), &error);
+  return device ? wrap(device) : fxPyRaise(&error);
+}
+
 static void freeDevice(PyObject *self) {
   fxDeviceRelease(fxPyDeviceGet(self));
   fxPyFree(self);
@@ -70,6 +77,7 @@ PyType_Spec fxPyDeviceSpec = {
              (PyMethodDef[]){
                  {"open", openLibrary, METH_VARARGS | METH_STATIC, nullptr},
                  {"adapt", adapt, METH_VARARGS | METH_STATIC, nullptr},
+                 {"guarded", guard, METH_NOARGS, nullptr},
                  {"tolerance", askTolerance, METH_VARARGS, nullptr},
                  {},
              }},

@@ -1,0 +1,1 @@
+"""Tests each device op that a target accepts against PyTorch."""
