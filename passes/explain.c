@@ -3,6 +3,8 @@
 #include "dialect/shim.h"
 #include "passes/pass.h"
 
+#include <string.h>
+
 // Arithmetic on sizes, and checks of them, are no work for a device.
 static bool touchesTensors(const FxFlowNode *node) {
   FX_EACH (input, node->inputs)
@@ -22,7 +24,8 @@ static bool followsWrite(const FxFlowNode *node) {
 static bool explain(FxPassRun *run, const FxFlowNode *node, const char *reason) {
   const char *name = fxCallTarget(node->op);
   FxPlacement placement = fxCallPlacement(node->op);
-  bool fellBack = node->side == FX_SIDE_HOST && !followsWrite(node);
+  bool fellBack =
+      node->side == FX_SIDE_HOST && !followsWrite(node) && strcmp(reason, fxCopyOnHostReason);
   if (fellBack && placement == FX_PLACEMENT_DEVICE)
     return fxOpError(node->op, "%s is annotated for the device, but cannot run there: %s", name,
                      reason);

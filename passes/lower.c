@@ -199,6 +199,18 @@ static void keepAliasing(FxFlowNode *node) {
       fxKeepOnHost(node, "a launch cannot give a view that shares its storage with an output");
 }
 
+// The transfer is all of a write-back whose graph is empty, and from the host it needs none.
+static bool onlyCopiesOnHost(FxPassRun *run, const FxFlowNode *node) {
+  MlirOperation lowered = node->writes.ptr ? fxLoweredGraph(run, node) : (MlirOperation){};
+  if (!lowered.ptr || fxCallPlacement(node->op) == FX_PLACEMENT_DEVICE)
+    return false;
+  MlirOperation first = mlirBlockGetFirstOperation(fxOpBody(lowered));
+  if (!fxOpIs(first, "fx.output"))
+    return false;
+  intptr_t copied = mlirBlockArgumentGetArgNumber(mlirOperationGetOperand(first, 0));
+  return fxIsOn(fxSourceOf(node->inputs.items[copied])->producer, FX_SIDE_HOST);
+}
+
 bool fxLower(FxPassRun *run, MlirOperation graph) {
   FxFlow flow = fxReadFlow(run->arena, graph);
   if (!fxCheckBodies(run, graph) || !fxPlaceCalls(run, graph, &flow))
@@ -211,6 +223,8 @@ bool fxLower(FxPassRun *run, MlirOperation graph) {
     if (node->side == FX_SIDE_HOST && !fxHas(node->op, "fx.reason") &&
         !fxIsSizeArithmetic(node->op))
       lowerNode(&driver, node);
+    if (onlyCopiesOnHost(run, node))
+      fxKeepOnHost(node, fxCopyOnHostReason);
     if (node->side == FX_SIDE_DEVICE)
       keepAliasing(node);
   }

@@ -4,7 +4,7 @@
 // are on the host and odd ones on the device. The earliest stage that its dependencies allow is
 // optimal, because a call in stage 2k - 1 ends a path that enters the device k times. A second
 // sweep delays device calls, never past the last launch, where fewer bytes then cross between
-// stages.
+// stages, and host calls that would otherwise need a stage before the first launch.
 #include "dialect/types.h"
 #include "passes/pass.h"
 
@@ -132,6 +132,16 @@ static double bytesSaved(const Demand *demands, const FxFlowNode *node, Stage la
   return saved;
 }
 
+static bool shouldWait(const Demand *demands, const FxFlowNode *node, Stage stage, Stage later) {
+  // A tie moves too, so that a chain can follow its last call.
+  if (node->side == FX_SIDE_DEVICE)
+    return bytesSaved(demands, node, later) >= 0;
+  // Every later host stage is needed anyway, but the first may end up empty.
+  if (node->side == FX_SIDE_HOST)
+    return stage == 0 && fxIsPure(node);
+  return node->side == FX_SIDE_FLOATING;
+}
+
 static void lowerTo(Stage *limit, Stage stage) { *limit = stage < *limit ? stage : *limit; }
 
 static void noteDemands(Demand *demands, const FxFlowNode *node, Stage stage) {
@@ -154,9 +164,7 @@ static void delay(Scheduler *scheduler) {
   FX_EACH_BACKWARD (node, *flow) {
     Stage *stage = &scheduler->stages[node->index], limit = limits[node->index];
     limit -= !fitsStage(node, limit);
-    // A tie moves too, so that a chain can follow its last call.
-    if (node->side == FX_SIDE_FLOATING ||
-        (node->side == FX_SIDE_DEVICE && limit > *stage && bytesSaved(demands, node, limit) >= 0))
+    if (limit > *stage && shouldWait(demands, node, *stage, limit))
       *stage = limit;
     noteDemands(demands, node, *stage);
     FX_EACH (input, node->inputs)

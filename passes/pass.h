@@ -17,6 +17,9 @@ typedef struct FxPassRun {
   bool hasUnusedGraphs; // Set by a pass that wants those erased when it is done.
 } FxPassRun;
 
+// A call with this reason has not fallen back.
+static constexpr char fxCopyOnHostReason[] = "it only copies a value that the host has made";
+
 static inline bool fxIsGiven(const char *option) { return option && *option; }
 
 // The passes. Each file says what its pass expects and what it leaves true. One that takes a graph

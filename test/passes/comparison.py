@@ -1,9 +1,13 @@
 """Compares a compiled program with eager in everything that a caller can see."""
 
+import pytest
 import torch
 from torch.utils import _pytree as pytree
 
 import fxmlir
+
+# The options for each target, under which it takes every call that it can.
+TARGETS = [pytest.param({}, id="cpu")]
 
 
 def observe(run, args, state=()):

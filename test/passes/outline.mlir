@@ -44,6 +44,15 @@ fx.graph @write_back(%x: !t) {
   fx.output
 }
 
+// CHECK-LABEL: @write_back_of_a_host_value
+// CHECK-NEXT: device.host_call
+// CHECK-NEXT: fx.output
+fx.graph @write_back_of_a_host_value(%x: !t) {
+  %0 = fx.call_function "lib.f"(%x) : (!t) -> !t
+  %1 = fx.call_function "aten.copy_.default"(%x, %0) {fx.views = [0], fx.writes = [0]} : (!t, !t) -> !t
+  fx.output
+}
+
 // CHECK-LABEL: @uploaded_again_after_a_write
 // CHECK: device.to_device %arg0
 // CHECK: device.host_call

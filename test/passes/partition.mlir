@@ -17,6 +17,17 @@ fx.graph @independent_calls_gather(%x: !t) -> (!t, !t, !t) {
   fx.output %0, %1, %3 : !t, !t, !t
 }
 
+// CHECK-LABEL: @no_host_call_is_made_only_to_prepare_another
+// CHECK-NEXT: "device"
+// CHECK-NEXT: "host_a"
+// CHECK-NEXT: "host_b"
+fx.graph @no_host_call_is_made_only_to_prepare_another(%x: !t) -> !t {
+  %0 = fx.call_function "host_a"(%x) : (!t) -> !t
+  %1 = fx.call_function "device"(%x) {fx.claimed} : (!t) -> !t
+  %2 = fx.call_function "host_b"(%0, %1) : (!t, !t) -> !t
+  fx.output %2 : !t
+}
+
 // CHECK-LABEL: @draws_keep_their_order
 // CHECK-NEXT: "device"
 // CHECK-NEXT: "host_first"
@@ -29,8 +40,8 @@ fx.graph @draws_keep_their_order(%x: !t) {
 }
 
 // CHECK-LABEL: @a_write_waits_for_reads_of_its_storage
-// CHECK-NEXT: "host_view"
 // CHECK-NEXT: "device_read"
+// CHECK-NEXT: "host_view"
 // CHECK-NEXT: "host_write"
 // CHECK-NEXT: "device_again"
 fx.graph @a_write_waits_for_reads_of_its_storage(%x: !t, %twin: !t {fx.storage = 0}) {
