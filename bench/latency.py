@@ -15,6 +15,7 @@ from measure import Measurement
 from tables import Results, figure, goal, ratio
 
 PYTORCH = ("eager", "inductor", "frozen")
+COLD = ("eager", "aot_eager", "inductor", "fxmlir")
 MIB = 2**-20
 
 
@@ -50,11 +51,11 @@ def print_figures(results: Results, engines: list[str], peak_rate: float) -> Non
         [*header, "against PyTorch's fastest", "against ONNX Runtime", "share of the peak"],
         latencies,
     )
+    cold = [engine for engine in engines if engine in COLD]
     tables.table(
-        "First call in seconds. ONNX Runtime's includes the export. Frozen Inductor runs after "
-        "Inductor, and finds the C++ headers that it has precompiled.",
-        header,
-        [cells(model, lambda found: figure(found.first_seconds)) for model in results],
+        "First call in seconds, with empty caches.",
+        ["model", *cold],
+        [[model, *(figure(row[e].first_seconds) for e in cold)] for model, row in results.items()],
     )
     tables.table(
         "Peak memory that a warm call adds, in MiB. In brackets, what the engine and its compiler "
@@ -93,7 +94,7 @@ def main() -> None:
     for name in settings.models:
         print(f"Measuring {name}", file=sys.stderr)
         entries = {engine: (engine, functools.partial(work, name)) for engine in settings.engines}
-        results[name] = measure.compare(entries, settings, empty_caches=True)
+        results[name] = measure.compare(entries, settings, COLD)
         peak_rate = max(peak_rate, peak.flops_per_second(settings.threads, settings.isa))
     print_figures(results, settings.engines, peak_rate)
     print_goals(results, peak_rate)

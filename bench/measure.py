@@ -10,8 +10,8 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,8 +56,11 @@ def argument_parser(description: str | None, engines: list[str]) -> argparse.Arg
 
 
 class _Process:
-    def __init__(self, stack: ExitStack, environment: Mapping[str, str], *build: Any) -> None:
-        context = multiprocessing.get_context("spawn")
+    def __init__(
+        self, stack: ExitStack, method: str, environment: Mapping[str, str], *build: Any
+    ) -> None:
+        context = multiprocessing.get_context(method)
+        context.set_forkserver_preload(["__main__", "torch._dynamo", "torch._inductor.compile_fx"])
         self._pool = stack.enter_context(ProcessPoolExecutor(1, context))
         self.failure = ""
         with mock.patch.dict(os.environ, environment):
@@ -74,7 +77,7 @@ class _Process:
         return None if self.failure else self.result(self._pool.submit(function, *args))
 
 
-def _finish(process: _Process, engine: str, first: float, times: list[float]) -> Measurement:
+def _finish(process: _Process, engine: str, first: float | None, times: list[float]) -> Measurement:
     memory, error = process.ask(worker.memory), process.ask(worker.checked_error)
     flops = process.ask(worker.flops) if engine == "fxmlir" else None
     placement = process.ask(worker.placement) if engine == "fxmlir" else ()
@@ -85,29 +88,37 @@ def _finish(process: _Process, engine: str, first: float, times: list[float]) ->
 
 
 def compare(
-    contestants: Mapping[str, Contestant], settings: argparse.Namespace, *, empty_caches: bool
+    contestants: Mapping[str, Contestant], settings: argparse.Namespace, cold: Collection[str] = ()
 ) -> dict[str, Measurement]:
+    """The first calls of those in `cold` are timed: one at a time, and with empty caches.
+
+    The others compile side by side. If none is cold, all fork from a process that has only imports.
+    """
     with ExitStack() as stack:
         environment = {"OMP_NUM_THREADS": str(settings.threads), **ENVIRONMENTS[settings.isa]}
-        if empty_caches:
+        if cold:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             environment |= {"TMPDIR": folder, "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
+        method = "spawn" if cold else "forkserver"
         processes = {
-            name: _Process(stack, environment, make, settings.threads)
+            name: _Process(stack, method, environment, make, settings.threads)
             for name, (_, make) in contestants.items()
         }
         for process in processes.values():
             process.result(process.building)
-        first = {
-            name: process.ask(worker.first_call, contestants[name][0], settings.isa)
-            for name, process in processes.items()
-        }
+
+        def first_call(name: str) -> float | None:
+            return processes[name].ask(worker.first_call, contestants[name][0], settings.isa)
+
+        first = {name: first_call(name) for name in processes if name in cold}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(first_call, processes.keys() - cold))
         times: dict[str, list[float]] = {name: [] for name in processes}
         for _ in range(_TURNS):
             for name, process in processes.items():
                 time.sleep(_SECONDS_UNTIL_IDLE)
                 times[name] += process.ask(worker.warm_calls, settings.seconds / _TURNS) or []
         return {
-            name: _finish(process, contestants[name][0], first[name], times[name])
+            name: _finish(process, contestants[name][0], first.get(name), times[name])
             for name, process in processes.items()
         }

@@ -168,7 +168,7 @@ def main() -> None:
     results = {}
     for case in chosen:
         entries = contestants(case, settings.engines)
-        results[case] = measure.compare(entries, settings, empty_caches=False)
+        results[case] = measure.compare(entries, settings)
         times = {name: figure(found.seconds, 1e3, " ms") for name, found in results[case].items()}
         print(case, *(f"{name} {time}" for name, time in times.items()), sep="  ", file=sys.stderr)
     print_results(results, settings.engines)
