@@ -8,7 +8,7 @@ from torch import fx
 
 from fxmlir import capture, enclosing, references
 from fxmlir.importer import graph_to_mlir
-from fxmlir.internals import aot_backend, weight_indices
+from fxmlir.internals import aot_backend, input_names, weight_indices
 from fxmlir.options import Options
 from fxmlir.program import Program
 from fxmlir.report import graph_breaks
@@ -30,6 +30,7 @@ def _compile_branch(
         if modules := call.meta.get("nn_module_stack"):
             node.meta.setdefault("nn_module_stack", modules)
     gives_one = not isinstance(graph_module.graph.output_node().args[0], (tuple, list))
+    graph_module.meta[capture.RESUMED] = True
     run = compile_graph(graph_module, (), options)
 
     def run_branch(*inputs: Any) -> Any:
@@ -75,7 +76,15 @@ def backend(
     must_match = enclosing.matching_nowhere_else(gm, checked.host)
     capture.keep_unused_draws(gm)
     capture.note_host_regions_in_branches(gm)
-    return aot_backend(
-        forward=lambda graph: compile_graph(graph, weight_indices(), checked, must_match),
-        backward=lambda graph: compile_graph(graph, (), checked),
-    )(gm, example_inputs)
+    names, is_resumed = input_names(gm), enclosing.follows_graph_break()
+
+    def forward(graph: fx.GraphModule) -> Runner:
+        capture.name_inputs(graph, names)
+        graph.meta[capture.RESUMED] = is_resumed
+        return compile_graph(graph, weight_indices(), checked, must_match)
+
+    def backward(graph: fx.GraphModule) -> Runner:
+        graph.meta[capture.RESUMED] = True
+        return compile_graph(graph, (), checked)
+
+    return aot_backend(forward, backward)(gm, example_inputs)

@@ -1,12 +1,17 @@
 """Repairs what the way from Dynamo through AOTAutograd does to a graph."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import fx
 
 from fxmlir import effects, internals, marks, references
+
+INPUT_NAME = "fxmlir.name"  # In the `meta` of a placeholder.
+# In the `meta` of a graph module whose inputs were computed by an earlier graph of the same call.
+RESUMED = "fxmlir.resumed"
 
 _BRANCHES = {"cond": slice(1, 3), "while_loop": slice(2), "while_loop_stack_output": slice(2)}
 _HOLDS_HOST_REGION = marks.OWN_PREFIX + "host region inside"
@@ -65,6 +70,15 @@ def marks_for_branches(call: fx.Node) -> dict[str, Any]:
     if custom.pop(_HOLDS_HOST_REGION, False) and call.meta.get("partitioner_tag") == "is_backward":
         custom["placement"] = "host"
     return custom
+
+
+def name_inputs(graph_module: fx.GraphModule, names: Sequence[str]) -> None:
+    """For a forward graph. Only the errors of `constant` regions need the names."""
+    nodes = graph_module.graph.nodes
+    if any(node.meta.get("custom", {}).get("placement") == "constant" for node in nodes):
+        for node in graph_module.graph.find_nodes(op="placeholder"):
+            if (position := internals.position_in_dynamo(node)) is not None:
+                node.meta[INPUT_NAME] = names[position]
 
 
 def _unwrap_effect(node: fx.Node) -> None:

@@ -89,13 +89,18 @@ def add_to(graph_module: fx.GraphModule, patterns: Sequence[str]) -> None:
         _guard(modules, called, patterns)
 
 
+def follows_graph_break() -> bool:
+    """Whether some of the model has run already when Dynamo compiles this frame."""
+    codes = [frame.f_code for frame in internals.frames_inside_compile()]
+    return any(code.co_name == "forward" or is_users_file(code.co_filename) for code in codes)
+
+
 def _is_only_graph(graph_module: fx.GraphModule) -> bool:
     """Whether the compiled call makes no other: by a graph break, a branch or a backward pass."""
-    files = [frame.f_code.co_filename for frame in internals.frames_inside_compile()]
     inputs = [node.meta.get("example_value") for node in graph_module.graph.nodes]
     return not (
         internals.ends_in_graph_break(graph_module)
-        or any(map(is_users_file, files))
+        or follows_graph_break()
         or any(isinstance(child, fx.GraphModule) for child in graph_module.children())
         or (torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in inputs))
     )

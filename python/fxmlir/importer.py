@@ -104,6 +104,8 @@ class _GraphWriter:
         header = f"  fx.graph {symbol}({', '.join(self.parameters)}) -> ({', '.join(results)})"
         if self.is_lossless and (codegen := internals.unusual_codegen(self.graph)):
             header += f' attributes {{fx.codegen = "{self.module.root.name_of(codegen)}"}}'
+        elif not self.is_body and self.module.owner.meta.get(capture.RESUMED):
+            header += " attributes {fx.resumed}"
         return "\n    ".join([header + " {", *self.lines]) + "\n  }" + _NOWHERE
 
     def _placeholder(self, node: fx.Node) -> None:
@@ -112,6 +114,8 @@ class _GraphWriter:
         attributes = dict(description.attributes)
         if not self.is_body and position in self.settings.weights:
             attributes["fx.weight"] = None
+        if capture.INPUT_NAME in node.meta:
+            attributes["fx.name"] = node.meta[capture.INPUT_NAME]
         if self.is_lossless:
             attributes |= provenance.annotation_of(node)
             attributes["fx.name"] = node.target

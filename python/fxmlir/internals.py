@@ -5,6 +5,7 @@ second to import, so each function imports what it needs.
 """
 
 import functools
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -576,6 +577,20 @@ def ends_in_graph_break(graph_module: fx.GraphModule) -> bool:
     """For a graph that Dynamo has just given to a backend."""
     reason = getattr(graph_module, "compile_subgraph_reason", None)
     return bool(reason and reason.graph_break)
+
+
+def input_names(graph_module: fx.GraphModule) -> list[str]:
+    """The inputs of Dynamo's graph, as the user's code spells them."""
+    names = []
+    for node in graph_module.graph.find_nodes(op="placeholder"):
+        source = getattr(node.meta.get("grapharg"), "source", None)
+        names.append(re.sub(r"^[LG]\['(\w+)'\]", r"\1", source.name) if source else node.name)
+    return names
+
+
+def position_in_dynamo(placeholder: fx.Node) -> int | None:
+    """Which input of Dynamo's graph an input of AOTAutograd's forward graph is."""
+    return getattr(placeholder.meta.get("desc"), "idx", None)
 
 
 def operator_names() -> list[str]:

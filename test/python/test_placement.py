@@ -5,6 +5,7 @@ import warnings
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import fxmlir
 from harness import compiled, explained, matches_eager, placed
@@ -196,3 +197,57 @@ def test_an_unused_draw_still_advances_the_generator():
         results.append(result)
     torch.testing.assert_close(*results)
     assert placed(report, "host") == ["rand_like", "rand_like"]
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_constant_region_that_reads_an_input_names_it_unless_a_graph_break_came_first(breaks):
+    def run(tokens):
+        if breaks:
+            torch._dynamo.graph_break()
+        with fxmlir.annotate(placement="constant"):
+            return tokens.sin()
+
+    if breaks:
+        assert placed(matches_eager(run, torch.ones(2)), "host") == ["sin"]
+    else:
+        with pytest.raises(Exception, match=r"test_placement.py:\d+.*tokens"):
+            compiled(run)(torch.ones(2))
+
+
+def test_a_strict_failure_names_the_op_the_line_and_the_reason():
+    def run(x):
+        return torch.linalg.eigvalsh(x)
+
+    line = run.__code__.co_firstlineno + 1
+    with pytest.raises(Exception, match=rf"test_placement.py:{line}: aten._linalg_eigh.*rule"):
+        compiled(run, strict=True)(torch.eye(2))
+
+
+@pytest.mark.parametrize("fullgraph", [False, True])
+@pytest.mark.parametrize("make", [Wave, nn.Tanh, lambda: torch.sin, lambda: lambda x: x.sin()])
+def test_what_is_compiled_can_itself_be_marked(make, fullgraph):
+    marked = on_host(make())
+    run = torch.compile(marked, backend="fxmlir", fullgraph=fullgraph)
+    assert [op.placement for op in matches_eager(marked, torch.ones(2), run=run).ops] == ["host"]
+
+
+def test_a_mark_made_after_compiling_holds_from_the_next_call():
+    model = Stack(Wave, 2)
+    run = compiled(model)
+    assert not placed(matches_eager(model, torch.ones(2), run=run), "host")
+    with on_host:
+        assert not placed(matches_eager(model, torch.ones(2), run=run), "device")
+    on_host(model.layers[1])
+    report = matches_eager(model, torch.ones(2), run=run)
+    assert [op.placement for op in report.ops] == ["device", "host"]
+
+
+def test_a_mark_holds_when_a_checkpoint_is_recomputed():
+    def run(x):
+        return checkpoint(lambda y: on_host(torch.sin)(y * 2).exp(), x, use_reentrant=False).sum()
+
+    x = torch.ones(2, requires_grad=True)
+    (gradient,), report = explained(torch.autograd.grad, compiled(run)(x), x)
+    torch.testing.assert_close(gradient, torch.autograd.grad(run(x), x)[0])
+    assert {"sin", "cos"} <= set(placed(report, "host")) - set(placed(report, "device"))
+    assert "exp" in placed(report, "device")
