@@ -34,7 +34,7 @@ include(GNUInstallDirs)
 include(cmake/Mlir.cmake)
 enable_testing()
 
-foreach(folder support dialect targets passes runtime capi tools python test examples)
+foreach(folder support dialect targets passes runtime capi tools python test bench examples)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

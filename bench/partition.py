@@ -1,0 +1,174 @@
+"""How fast graphs are split: against PyTorch's partitioner, and as graphs grow."""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from tables import figure, table
+from torch import fx
+from torch.fx.passes.fake_tensor_prop import FakeTensorProp
+from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
+from torch.fx.passes.operator_support import create_op_support
+
+import fxmlir
+
+BUILD = Path(__file__).resolve().parents[1] / "build"
+TO_DEVICE = [BUILD / "bin/fx-opt", "--fx-to-device", "-o", os.devnull]
+TYPE = "tensor<8x8xf32>"
+
+
+def residual_graph(count: int) -> fx.GraphModule:
+    """A chain in which every other call also reads an earlier value, and 5% are for the host."""
+    rng, graph = random.Random(0), fx.Graph()
+    values = [graph.placeholder("x")]
+    for index in range(count):
+        if rng.random() < 0.05:
+            call = torch.ops.aten.linalg_matrix_exp.default, (values[-1],)
+        elif index % 2:
+            call = torch.ops.aten.add.Tensor, (values[-1], rng.choice(values[-8:]))
+        else:
+            call = torch.ops.aten.tanh.default, (values[-1],)
+        values.append(graph.call_function(*call))
+    graph.output(values[-1])
+    graph_module = fx.GraphModule({}, graph)
+    FakeTensorProp(graph_module).propagate(torch.ones(8, 8))
+    return graph_module
+
+
+def is_supported(node: fx.Node) -> bool:
+    return node.op == "call_function" and "matrix_exp" not in str(node.target)
+
+
+def timed(call: Callable[[], int], repeats: int = 5) -> tuple[float, int]:
+    """The best time, and the result."""
+    runs = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = call()
+        runs.append((time.perf_counter() - start, result))
+    return min(runs)
+
+
+def compare(count: int) -> None:
+    graph_module = residual_graph(count)
+
+    def by_pytorch() -> int:
+        support = create_op_support(lambda _, node: is_supported(node))
+        partitioner = CapabilityBasedPartitioner(graph_module, support, True)
+        return len(partitioner.propose_partitions())
+
+    def by_fx_opt() -> int:
+        text = fxmlir.to_mlir(graph_module).encode()
+        done = subprocess.run(TO_DEVICE[:2], input=text, capture_output=True, check=True)
+        return done.stdout.count(b"device.launch")
+
+    def by_partition() -> int:
+        split = fxmlir.partition(graph_module, is_supported)
+        return sum(name.startswith("device_") for name, _ in split.named_children())
+
+    results = {
+        "`CapabilityBasedPartitioner.propose_partitions`": timed(by_pytorch, repeats=1),
+        "`to_mlir`, then `fx-opt --fx-to-device`": timed(by_fx_opt),
+        "`fxmlir.partition`": timed(by_partition),
+    }
+    baseline = next(iter(results.values()))[0]
+    rows = [
+        [name, figure(seconds, 1e3), figure(baseline / seconds, unit="x"), launches]
+        for name, (seconds, launches) in results.items()
+    ]
+    title = f"{count:,} calls with residual edges, 5% of them for the host"
+    table(title, ["", "ms", "speed", "launches"], rows)
+
+
+# A shape gives, for call number `i`, the call that it reads (-1 is the input) and whether it is
+# marked for the host. What no call reads is returned.
+Shape = Callable[[int], tuple[int, bool]]
+SHAPES: dict[str, Shape] = {
+    "chain": lambda i: (i - 1, False),
+    "fan": lambda i: (-1, i % 20 == 0),
+    "alternating": lambda i: (i - 1, i % 2 == 1),
+}
+
+
+def graph_lines(shape: Shape, count: int) -> Iterator[str]:
+    read = {shape(i)[0] for i in range(count)}
+    results = [f"%v{i}" for i in range(count) if i not in read]
+    types = ", ".join([TYPE] * len(results))
+    yield f"fx.graph @forward(%v-1: {TYPE}) -> ({types}) {{\n"
+    for i in range(count):
+        operand, on_host = shape(i)
+        mark = ', fx.annotation = {placement = "host"}' if on_host else ""
+        yield (
+            f'%v{i} = fx.call_function "aten.tanh.default"(%v{operand})'
+            f" {{fx.id = {i}{mark}}} : ({TYPE}) -> {TYPE}\n"
+        )
+    yield f"fx.output {', '.join(results)} : {types}\n}}\n"
+
+
+def write_graph(folder: str, shape: Shape, count: int) -> Path:
+    path = Path(folder, f"{count}.mlir")
+    with path.open("w") as file:
+        file.writelines(graph_lines(shape, count))
+    return path
+
+
+def measure_passes(path: Path, repeats: int) -> dict[str, tuple[float, int]]:
+    """The least processor time of each stage, and the peak memory of the process by its end."""
+    command = [BUILD / "bin/time-passes", path]
+    runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
+    return {stage: min(tuple(run[stage]) for run in runs) for stage in runs[0]}
+
+
+def scale(name: str, count: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = (
+            measure_passes(write_graph(folder, SHAPES[name], size), repeats=3)
+            for size in (count, 10 * count)
+        )
+    rows = []
+    for stage, (seconds, peak) in small.items():
+        more_seconds, higher_peak = large[stage]
+        times = figure(seconds, 1e3), figure(more_seconds, 1e3), f"{more_seconds / seconds:.1f}x"
+        memory = figure(peak, 1e-6), figure(higher_peak, 1e-6), f"{higher_peak / peak:.1f}x"
+        rows.append([stage, *times, *memory])
+    header = [name, "ms", "ms", "growth", "peak MB", "peak MB", "growth"]
+    table(f"From {count:,} to {10 * count:,} calls", header, rows)
+
+
+def time_the_tool() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (10, 1000, 100_000):
+            command = [*TO_DEVICE, write_graph(folder, SHAPES["fan"], count)]
+            seconds, _ = timed(
+                lambda command=command: subprocess.check_call(command, stderr=subprocess.DEVNULL)
+            )
+            rows.append([f"{count:,}", figure(seconds, 1e3)])
+    table("`fx-opt --fx-to-device`, from start to exit, on a fan", ["calls", "ms"], rows)
+
+
+def main() -> None:
+    parts = ["compare", "tool", *SHAPES]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--calls", type=int, default=4000, help="in the graph of the comparison")
+    parser.add_argument("--scale", type=int, default=100_000, help="calls in the smaller graphs")
+    settings = parser.parse_args()
+    for part in settings.parts:
+        if part == "compare":
+            compare(settings.calls)
+        elif part == "tool":
+            time_the_tool()
+        else:
+            scale(part, settings.scale)
+
+
+if __name__ == "__main__":
+    main()
