@@ -5,6 +5,7 @@ import copy
 import json
 import math
 import multiprocessing
+import random
 import signal
 import time
 import warnings
@@ -46,6 +47,7 @@ class Case:
 class Outcome:
     cases: int = 0
     device_ops: int = 0
+    constant_ops: int = 0
     off_device: set = field(default_factory=set)  # Why anything did not run on the device.
     faults: list = field(default_factory=list)
     excused: list = field(default_factory=list)  # `aot_eager` leaves eager there too.
@@ -53,11 +55,30 @@ class Outcome:
 
 
 def fresh_arguments(case):
-    return copy.deepcopy(pytree.tree_map_only(torch.Tensor, torch.detach, (case.args, case.kwargs)))
+    def leaf(x):
+        return x.detach().requires_grad_(x.requires_grad)
+
+    return copy.deepcopy(pytree.tree_map_only(torch.Tensor, leaf, (case.args, case.kwargs)))
+
+
+def tensors_in(tree):
+    """A module stands for its parameters and buffers."""
+    tree = pytree.tree_map_only(torch.nn.Module, lambda m: m.state_dict(keep_vars=True), tree)
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def back_propagate(results):
+    if outputs := [x for x in tensors_in(results) if x.requires_grad]:
+        torch.autograd.backward(outputs, [torch.randn(x.shape, dtype=x.dtype) for x in outputs])
+
+
+def state_of(arguments):
+    tensors = tensors_in(arguments)
+    return tensors + [torch.zeros_like(x) if x.grad is None else x.grad for x in tensors]
 
 
 def run(cases, backend=None, dynamic=False):
-    """The results of each case and its arguments afterwards, from one graph for all of them."""
+    """The results of each case and its tensors and gradients afterwards, from one graph."""
     functions, arguments = [case.function for case in cases], list(map(fresh_arguments, cases))
 
     def call_all(arguments):
@@ -71,7 +92,9 @@ def run(cases, backend=None, dynamic=False):
         torch._dynamo.reset_code_caches()
         call = torch.compile(call, backend=backend, dynamic=dynamic, fullgraph=len(cases) > 1)
     torch.manual_seed(0)
-    return list(zip(call(arguments), arguments, strict=True))
+    results = call(arguments)
+    back_propagate(results)
+    return list(zip(results, map(state_of, arguments), strict=True))
 
 
 def assert_same(actual, expected, tolerances):
@@ -123,15 +146,16 @@ def works_in_eager(case):
 def attempt_and_note(cases, expected, dynamic, outcome):
     with fxmlir.explain() as report:
         problems = attempt(cases, expected, "fxmlir", dynamic)
-    others = [f"{op.name}: {op.reason}" for op in report.ops if op.placement != "device"]
-    outcome.device_ops += len(report.ops) - len(others)
+    others = [f"{op.name}: {op.reason}" for op in report.ops if op.placement == "host"]
+    outcome.device_ops += sum(op.placement == "device" for op in report.ops)
+    outcome.constant_ops += sum(op.placement == "constant" for op in report.ops)
     outcome.off_device.update(others, ("a graph break" for _ in report.graph_breaks))
     return problems
 
 
 def check(cases, dynamic=False):
     """A case is at fault if it leaves eager where `aot_eager` does not."""
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(action="ignore"):
         cases = list(filter(works_in_eager, cases))
         outcome = Outcome(len(cases))
         if not cases:
@@ -151,6 +175,10 @@ def check(cases, dynamic=False):
         if are_alone_right and not any(attempt(cases, run(cases), "aot_eager", dynamic)):
             outcome.faults.append(f"only in one graph: {next(filter(None, problems))}")
         return outcome
+
+
+def spread(samples, count):
+    return random.Random(0).sample(samples, min(count, len(samples)))
 
 
 def with_special_values(x):
@@ -189,7 +217,8 @@ def work(entries, options):
         signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_ENTRY)  # Ends the process.
         start = time.process_time()
         torch.manual_seed(0)
-        outcome = check(make_cases(), options.dynamic)
+        with torch.set_grad_enabled(options.backward):
+            outcome = check(make_cases(options), options.dynamic)
         outcome.seconds = round(time.process_time() - start, 2)
         write_result(options.results, name, outcome)
 
