@@ -123,7 +123,7 @@ static FxExpr lowerSignbit(FxAtenCall *call) {
 
 static FxExpr lowerAngle(FxAtenCall *call) {
   FxExpr x = fxPromotedArg(call, "self");
-  return fxWhere(fxIsNan(x), x, fxWhere(fxLt(x, 0), fxLike(x, M_PI), 0));
+  return fxWhere(fxIsNan(x), x, fxWhere(lowerSignbit(call), fxLike(x, M_PI), 0));
 }
 
 // Scales by the larger side, so that squaring neither overflows nor underflows.

@@ -1,6 +1,8 @@
 // Reads and writes at positions that tensors hold. The device raises on one that is out of range.
 #include "passes/aten/rule.h"
 
+#include <math.h>
+
 FxExpr fxPut(FxExpr x, int axis, FxExpr index, FxExpr updates, FxOpcode combine) {
   axis = fxWrapAxis(x->builder, axis, fxRank(x));
   if (fxRank(updates))
@@ -37,6 +39,38 @@ static FxExpr lowerEmbeddingBackward(FxAtenCall *call) {
   if (!fxSizeIs(padding, -1))
     gradient = fxWhere(fxSpread(fxEq(index, padding), gradient, last), 0, gradient);
   return fxPutIntoZeros(gradient, 0, index, rows);
+}
+
+// For each of `count` positions, the last of the ascending `starts` that is not after it.
+static FxExpr findSegments(FxExpr starts, FxSize count) {
+  FxExpr ones = fxLike(fxCast(starts, FX_I64), 1);
+  FxExpr marks = fxPutIntoZeros(ones, 0, starts, fxSizeAdd(count, fxNumber(1)));
+  return fxSub(fxScan(FX_OP_ADD, fxSlice(marks, 0, fxNumber(0), count, 1), 0), 1);
+}
+
+// The other results serve the backward pass, which has no rule.
+static FxExpr lowerEmbeddingBag(FxAtenCall *call) {
+  enum { SUM, MEAN, MAX };
+  FxExpr index = fxCast(fxTensorArg(call, "indices"), FX_I64);
+  FxExpr starts = fxTensorArg(call, "offsets");
+  FxExpr rows = fxWiden(fxTake(fxTensorArg(call, "weight"), 0, index));
+  // An offset that only ends the last bag starts a spare one.
+  FxSize count = fxExtent(starts, 0);
+  if (fxSizeIs(count, 0))
+    fxRefuse(call->builder, "it has no bags");
+  FxExpr bag = findSegments(starts, fxExtent(index, 0));
+  FxExpr isKept = fxNe(index, fxSizeArg(call, "padding_idx"));
+  if (fxHasArg(call, "per_sample_weights"))
+    rows = fxMul(rows, fxAlong(fxWideArg(call, "per_sample_weights"), rows, 0));
+  int64_t mode = fxIntArg(call, "mode");
+  rows = fxWhere(fxAlong(isKept, rows, 0), rows, mode == MAX ? -INFINITY : 0);
+  FxExpr bags = fxPutIntoZeros(rows, 0, bag, count);
+  FxExpr sizes = fxAlong(fxPutIntoZeros(fxCast(isKept, rows->dtype), 0, bag, count), bags, 0);
+  if (mode == MEAN)
+    bags = fxDiv(bags, fxMax(sizes, 1));
+  if (mode == MAX)
+    bags = fxWhere(fxEq(sizes, 0), 0, fxPut(fxLike(bags, -INFINITY), 0, bag, rows, FX_OP_MAX));
+  return fxSlice(bags, 0, fxNumber(0), fxSizeSub(count, fxNumber(fxFlagArg(call, "include_last_offset"))), 1);
 }
 
 static FxExpr lowerIndexSelect(FxAtenCall *call) {
@@ -227,6 +261,10 @@ const FxRule fxIndexingRules[] = {
      lowerEmbedding},
     {"embedding_dense_backward",
      "grad_output, indices, num_weights, padding_idx, scale_grad_by_freq", lowerEmbeddingBackward},
+    {"_embedding_bag _embedding_bag_forward_only",
+     "weight, indices, offsets, scale_grad_by_freq=false, mode=0, sparse=false, "
+     "per_sample_weights=none, include_last_offset=false, padding_idx=-1",
+     lowerEmbeddingBag, .limits = "Only outside training."},
     {"index_select", "self, dim, index", lowerIndexSelect},
     {"gather", "self, dim, index, sparse_grad=false", lowerGather},
     {"index.Tensor _unsafe_index.Tensor", "self, indices", lowerIndex, .limits = "No masks."},

@@ -8,7 +8,7 @@
 static const FxRule *const families[] = {
     fxActivationRules, fxArithmeticRules, fxAttentionRules,  fxConvolutionRules, fxCreationRules,
     fxIndexingRules,   fxJoiningRules,    fxLogicRules,      fxMatmulRules,      fxNormRules,
-    fxPoolingRules,    fxReductionRules,  fxResamplingRules, fxSortingRules,     fxViewRules,
+    fxPoolingRules,    fxReductionRules,  fxResamplingRules, fxSortingRules,     fxSpecialRules, fxViewRules,
 };
 
 // More than any schema has, apart from lists.

@@ -4,6 +4,7 @@
 #include "dialect/expansions.h"
 
 #include <float.h>
+#include <math.h>
 
 // A named norm of `x`. A missing parameter is filled with its entry of `defaults`.
 static FxExpr makeNorm(FxNode norm, FxShape parameterShape, const int *defaults) {
@@ -42,6 +43,13 @@ static FxExpr normalise(FxAtenCall *call, FxMoments moments, FxAxes axes) {
   return fxMul(moments.centred, fxSpread(call->results[2], moments.centred, axes));
 }
 
+// PyTorch's layer and group norms keep a running mean, which an infinity turns into NaN.
+static FxMoments runningMoments(FxExpr x, FxAxes axes) {
+  FxMoments moments = fxMoments(x, axes);
+  moments.mean = fxWhere(fxIsNan(moments.variance), NAN, moments.mean);
+  return moments;
+}
+
 static FxExpr applyAffine(const FxAtenCall *call, FxExpr x, FxAxes axes) {
   return fxAffine(x, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias"), axes);
 }
@@ -53,7 +61,7 @@ static FxExpr lowerLayerNorm(FxAtenCall *call) {
     return fxLayerNorm(x, rank, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias"),
                        fxRealArg(call, "eps"));
   FxAxes axes = lastAxes(x, rank);
-  FxExpr normalised = normalise(call, fxMoments(fxWiden(x), axes), axes);
+  FxExpr normalised = normalise(call, runningMoments(fxWiden(x), axes), axes);
   if (fxSizeIs(fxElementCount(x, axes), 0))
     call->results[1] = fxLike(call->results[1], 0);
   return applyAffine(call, normalised, axes);
@@ -72,7 +80,7 @@ static FxExpr lowerGroupNorm(FxAtenCall *call) {
   FxSize groups = fxSizeArg(call, "group");
   FxExpr grouped = fxRegroup(x, 1, 1, FX_SHAPE(groups, fxSizeFloorDiv(fxExtent(x, 1), groups)));
   FxAxes axes = fxAxisRange(2, fxRank(grouped));
-  return applyAffine(call, fxReshape(normalise(call, fxMoments(grouped, axes), axes), x->shape),
+  return applyAffine(call, fxReshape(normalise(call, runningMoments(grouped, axes), axes), x->shape),
                      fxAxis(1));
 }
 

@@ -51,6 +51,15 @@ static FxExpr lowerArgExtreme(FxAtenCall *call) {
   return call->results[1];
 }
 
+// PyTorch keeps a running mean here, which is NaN from the element after an infinity on.
+static FxExpr runningMean(FxExpr x, FxExpr mean, FxAxes axes) {
+  FxExpr isLast = fxCast(fxLike(x, 1), FX_BOOL);
+  for (int axis = 0; axis < fxRank(x); axis++)
+    if (fxAxesHave(axes, axis))
+      isLast = fxAnd(isLast, fxEq(fxAdd(fxIota(x->builder, x->shape, axis), 1), fxExtent(x, axis)));
+  return fxAdd(mean, fxSum(fxWhere(isLast, 0, fxSub(x, x)), axes));
+}
+
 // The variant is set for the standard deviation. The second result is the mean.
 static FxExpr lowerVariance(FxAtenCall *call) {
   FxExpr x = fxWideArg(call, "self");
@@ -65,7 +74,7 @@ static FxExpr lowerVariance(FxAtenCall *call) {
     freedom.tensor =
         fxMax(fxSub(fxConvert(call->builder, fxSizeOperand(count), x->dtype), correction), 0);
   FxExpr variance = fxDiv(fxSum(fxSquare(moments.centred), axes), freedom);
-  call->results[1] = moments.mean;
+  call->results[1] = runningMean(x, moments.mean, axes);
   return call->variant ? fxSqrt(variance) : variance;
 }
 
@@ -75,10 +84,7 @@ static FxExpr lowerLogSumExp(FxAtenCall *call) {
   return fxAdd(fxLog(e.total), e.peak);
 }
 
-static FxExpr lowerVectorNorm(FxAtenCall *call) {
-  FxExpr x = fxWideArg(call, "self");
-  FxAxes axes = reducedAxes(call, x);
-  double order = fxRealArg(call, "ord");
+static FxExpr vectorNorm(FxExpr x, FxAxes axes, double order) {
   if (order == 0)
     return fxSum(fxCast(fxNe(x, 0), x->dtype), axes);
   if (order == 1 || fxSizeIs(fxElementCount(x, axes), 1))
@@ -90,11 +96,72 @@ static FxExpr lowerVectorNorm(FxAtenCall *call) {
   return fxPow(fxSum(fxPow(fxAbs(x), order), axes), 1 / order);
 }
 
+static FxExpr lowerVectorNorm(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self");
+  return vectorNorm(x, reducedAxes(call, x), fxRealArg(call, "ord"));
+}
+
+// Along the last axis. Unlike a norm of order 0, this one lets a NaN through.
+static FxExpr distance(const FxAtenCall *call, FxExpr x, FxExpr y) {
+  FxExpr gap = fxSub(x, y);
+  FxAxes last = fxAxis(fxWrapAxis(call->builder, -1, fxRank(gap)));
+  double order = fxRealArg(call, "p");
+  if (fxSizeIs(fxExtent(gap, -1), 0))
+    return fxSum(gap, last);
+  if (order == 0)
+    return fxSum(fxMin(fxUnary(FX_OP_CEIL, fxAbs(gap)), 1), last);
+  return vectorNorm(gap, last, order);
+}
+
+static FxExpr lowerCrossDistances(FxAtenCall *call) {
+  return distance(call, fxUnsqueeze(fxWideArg(call, "x1"), -2),
+                  fxUnsqueeze(fxWideArg(call, "x2"), -3));
+}
+
+// Counted from the last, the pairs of the row that has r others after it start at r (r - 1) / 2.
+static FxExpr lowerPairDistances(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self");
+  FxSize lastRow = fxSizeSub(fxExtent(x, 0), fxNumber(1));
+  FxExpr pair = fxFlip(fxIota(call->builder, call->shape, 0), fxAxis(0));
+  FxExpr root = fxSqrt(fxCast(fxAdd(fxMul(pair, 8), 1), FX_F64));
+  FxExpr others = fxDiv(fxAdd(fxCast(root, FX_I64), 1), 2);
+  FxExpr partner = fxSub(pair, fxDiv(fxMul(others, fxSub(others, 1)), 2));
+  return distance(call, fxTake(x, 0, fxSub(lastRow, others)),
+                  fxTake(x, 0, fxSub(lastRow, partner)));
+}
+
+static FxExpr lowerHistogram(FxAtenCall *call) {
+  double low = fxRealArg(call, "min"), high = fxRealArg(call, "max");
+  if (low >= high || !isfinite(high - low) || fxDtypeIsHalf(call->dtype))
+    fxRefuse(call->builder, "it has no given range, or counts in a half float");
+  FxExpr x = fxFlatten(fxTensorArg(call, "self"));
+  FxSize bins = fxSizeArg(call, "bins");
+  FxExpr isInside = fxAnd(fxGe(x, low), fxLe(x, high));
+  FxExpr place = fxDiv(fxMul(fxSub(x, low), bins), fxSub(fxLike(x, high), low));
+  FxExpr bin = fxMin(fxCast(fxWhere(isInside, place, 0), FX_I64), fxSizeSub(bins, fxNumber(1)));
+  return fxPutIntoZeros(fxCast(isInside, FX_I64), 0, bin, bins);
+}
+
 static FxExpr lowerScan(FxAtenCall *call) {
   FxExpr x = fxCast(fxVectorArg(call, "self"), call->dtype);
   // PyTorch accumulates f32 in f64 here.
   x = x->dtype == FX_F32 ? fxCast(x, FX_F64) : fxWiden(x);
   return fxScan(call->variant, x, fxAxisArg(call, "dim", x));
+}
+
+// Each round doubles how many elements every position has taken in.
+static FxExpr lowerLogCumSumExp(FxAtenCall *call) {
+  FxExpr x = fxWiden(fxVectorArg(call, "self"));
+  int axis = fxAxisArg(call, "dim", x);
+  FxSize extent = fxExtent(x, axis);
+  if (!fxSizeIsNumber(extent) || extent.constant > INT32_MAX)
+    fxRefuse(call->builder, "the length of its axis is not known when compiling");
+  for (int64_t reach = 1; reach < extent.constant; reach *= 2) {
+    FxExpr earlier = fxPad(x, fxRealOperand(-INFINITY), axis, fxNumber(reach), 1, extent);
+    FxExpr gap = fxWhere(fxEq(x, earlier), 0, fxAbs(fxSub(x, earlier)));
+    x = fxAdd(fxMax(x, earlier), fxUnary(FX_OP_LOG1P, fxExp(fxNeg(gap))));
+  }
+  return x;
 }
 
 // cummax and cummin: the extreme so far, and where it last occurred.
@@ -135,6 +202,12 @@ const FxRule fxReductionRules[] = {
     {"var.dim", "self, dim, unbiased=true, keepdim=false", lowerVariance},
     {"logsumexp", "self, dim, keepdim=false", lowerLogSumExp},
     {"linalg_vector_norm", "self, ord=2, dim=none, keepdim=false", lowerVectorNorm},
+    {"_cdist_forward", "x1, x2, p, compute_mode", lowerCrossDistances},
+    {"_pdist_forward", "self, p=2.0", lowerPairDistances},
+    {"histc", "self, bins=100, min=0, max=0", lowerHistogram,
+     .limits = "With a given range, and not f16 or bf16."},
+    {"logcumsumexp", "self, dim", lowerLogCumSumExp,
+     .limits = "The length of the axis is known when compiling."},
     {"cumsum", "self, dim", lowerScan, FX_OP_ADD},
     {"cumprod", "self, dim", lowerScan, FX_OP_MUL},
     {"cummax", "self, dim", lowerRunningExtreme, FX_OP_MAX},

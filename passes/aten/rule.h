@@ -24,7 +24,7 @@ typedef struct FxRule {
 extern const FxRule fxActivationRules[], fxArithmeticRules[], fxAttentionRules[],
     fxConvolutionRules[], fxCreationRules[], fxIndexingRules[], fxJoiningRules[], fxLogicRules[],
     fxMatmulRules[], fxNormRules[], fxPoolingRules[], fxReductionRules[], fxResamplingRules[],
-    fxSortingRules[], fxViewRules[];
+    fxSortingRules[], fxSpecialRules[], fxViewRules[];
 
 typedef struct FxParameter {
   const char *name;

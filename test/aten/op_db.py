@@ -13,14 +13,25 @@ from torch.utils import _pytree as pytree
 UNINITIALISED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty"}
 UNINITIALISED |= {"new_empty_strided", "resize_", "resize_as_"}
 # LAPACK may crash or never return on other values.
-FINITE_ONLY = ("linalg.eig", "linalg.svd", "linalg.lstsq", "linalg.matrix_exp", "matrix_exp")
+FINITE_ONLY = ("linalg.eig", "linalg.svd", "linalg.lstsq", "matrix_exp")
+# With as few keys as these samples have, eager loses a NaN. test_numerics.py has more keys.
+FINITE_ONLY += ("nn.functional.scaled_dot_product", "torch.ops.aten._scaled_dot_product")
+ANY_INDEX_OF_EQUALS = {"topk", "kthvalue", "median", "nanmedian"}
 
 
 def shape_only(results, case):
     return results.shape, results.dtype
 
 
+def values_only_if_tied(results, case):
+    x = case.args[0]
+    is_tied = x.nan_to_num().unique().numel() < x.numel()
+    return results[0] if is_tied and isinstance(results, tuple) else results
+
+
 def comparison(entry):
+    if entry.name in ANY_INDEX_OF_EQUALS:
+        return values_only_if_tied
     return shape_only if entry.name in UNINITIALISED else Case.compare
 
 
