@@ -25,6 +25,21 @@ static FxExpr lowerArange(FxAtenCall *call) {
   return fxOperandIs(start, 0) ? scaled : fxAdd(scaled, start);
 }
 
+// Each half counts from its own end. The ends are first rounded to the result's dtype.
+static FxExpr lowerLinspace(FxAtenCall *call) {
+  FxDtype dtype = fxDtypeIsFloat(call->dtype) ? fxDtypeWiden(call->dtype) : FX_F64;
+  FxExpr start = fxCast(fxPromotedArg(call, "start"), dtype);
+  FxExpr end = fxCast(fxPromotedArg(call, "end"), dtype);
+  FxExpr positions = fxIota(call->builder, call->shape, 0);
+  FxSize one = fxNumber(1), count = fxExtent(positions, 0), last = fxSizeSub(count, one);
+  if (fxSizeAtMost(count, one))
+    return fxExpand(start, call->shape);
+  FxExpr step = fxDiv(fxSub(end, start), fxSizeMax(last, one));
+  return fxWhere(fxLt(positions, fxSizeMax(fxSizeFloorDiv(count, fxNumber(2)), one)),
+                 fxAdd(start, fxMul(step, fxCast(positions, dtype))),
+                 fxSub(end, fxMul(step, fxCast(fxSub(last, positions), dtype))));
+}
+
 static FxExpr lowerEye(FxAtenCall *call) {
   return fxEq(fxIota(call->builder, call->shape, 0), fxIota(call->builder, call->shape, 1));
 }
@@ -50,6 +65,8 @@ const FxRule fxCreationRules[] = {
     {"arange", "end", lowerArange},
     {"arange.start", "start, end", lowerArange},
     {"arange.start_step", "start, end, step=1", lowerArange},
+    {"linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor",
+     "start, end, steps", lowerLinspace},
     {"eye", "n", lowerEye},
     {"eye.m", "n, m", lowerEye},
     {},

@@ -70,7 +70,8 @@ static FxExpr lowerEmbeddingBag(FxAtenCall *call) {
     bags = fxDiv(bags, fxMax(sizes, 1));
   if (mode == MAX)
     bags = fxWhere(fxEq(sizes, 0), 0, fxPut(fxLike(bags, -INFINITY), 0, bag, rows, FX_OP_MAX));
-  return fxSlice(bags, 0, fxNumber(0), fxSizeSub(count, fxNumber(fxFlagArg(call, "include_last_offset"))), 1);
+  return fxSlice(bags, 0, fxNumber(0),
+                 fxSizeSub(count, fxNumber(fxFlagArg(call, "include_last_offset"))), 1);
 }
 
 static FxExpr lowerIndexSelect(FxAtenCall *call) {

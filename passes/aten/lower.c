@@ -6,9 +6,10 @@
 #include <string.h>
 
 static const FxRule *const families[] = {
-    fxActivationRules, fxArithmeticRules, fxAttentionRules,  fxConvolutionRules, fxCreationRules,
-    fxIndexingRules,   fxJoiningRules,    fxLogicRules,      fxMatmulRules,      fxNormRules,
-    fxPoolingRules,    fxReductionRules,  fxResamplingRules, fxSortingRules,     fxSpecialRules, fxViewRules,
+    fxActivationRules, fxArithmeticRules, fxAttentionRules, fxConvolutionRules,
+    fxCreationRules,   fxIndexingRules,   fxJoiningRules,   fxLogicRules,
+    fxMatmulRules,     fxNormRules,       fxPoolingRules,   fxReductionRules,
+    fxResamplingRules, fxSortingRules,    fxSpecialRules,   fxViewRules,
 };
 
 // More than any schema has, apart from lists.

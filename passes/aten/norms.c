@@ -80,8 +80,8 @@ static FxExpr lowerGroupNorm(FxAtenCall *call) {
   FxSize groups = fxSizeArg(call, "group");
   FxExpr grouped = fxRegroup(x, 1, 1, FX_SHAPE(groups, fxSizeFloorDiv(fxExtent(x, 1), groups)));
   FxAxes axes = fxAxisRange(2, fxRank(grouped));
-  return applyAffine(call, fxReshape(normalise(call, runningMoments(grouped, axes), axes), x->shape),
-                     fxAxis(1));
+  return applyAffine(
+      call, fxReshape(normalise(call, runningMoments(grouped, axes), axes), x->shape), fxAxis(1));
 }
 
 static FxExpr normaliseByRunning(FxAtenCall *call, FxExpr x) {

@@ -1,5 +1,6 @@
-// Upsampling and sampling on a grid, one spatial axis at a time. Along an axis each output is a weighted sum of a few
-// inputs, its taps; the gradient sends each output back through the same taps.
+// Upsampling and sampling on a grid, one spatial axis at a time. Along an axis each output is a
+// weighted sum of a few inputs, its taps; the gradient sends each output back through the same
+// taps.
 #include "passes/aten/rule.h"
 
 #include <math.h>
@@ -38,8 +39,9 @@ static Taps weighTaps(int kind, FxExpr fraction) {
   FxExpr rest = fxSub(1, fraction);
   if (kind == LINEAR)
     return (Taps){2, .weights = {rest, fraction}};
-  return (Taps){4, .weights = {cubicWeight(fxAdd(fraction, 1), true, a), cubicWeight(fraction, false, a),
-                              cubicWeight(rest, false, a), cubicWeight(fxAdd(rest, 1), true, a)}};
+  return (Taps){4, .weights = {cubicWeight(fxAdd(fraction, 1), true, a),
+                               cubicWeight(fraction, false, a), cubicWeight(rest, false, a),
+                               cubicWeight(fxAdd(rest, 1), true, a)}};
 }
 
 static Taps findTaps(const FxAtenCall *call, const char *scale, FxSize from, FxSize to) {

@@ -15,14 +15,23 @@ static FxExpr lowerSort(FxAtenCall *call) {
                     fxExtent(x, fxAxisArg(call, "dim", x)));
 }
 
+// Equal elements are the rule among integers and half floats. Which of them PyTorch selects is an
+// accident of its algorithm, on which a model's results may still depend.
+static FxExpr selectionInput(const FxAtenCall *call) {
+  FxExpr x = fxVectorArg(call, "self");
+  if (fxResultIsUsed(call, 1) && x->dtype != FX_F32 && x->dtype != FX_F64)
+    fxRefuse(call->builder, "the device may give other indices of equal elements than PyTorch");
+  return x;
+}
+
 static FxExpr lowerTopk(FxAtenCall *call) {
-  return takeSorted(call, fxVectorArg(call, "self"), fxFlagArg(call, "largest"), fxNumber(0),
+  return takeSorted(call, selectionInput(call), fxFlagArg(call, "largest"), fxNumber(0),
                     call->shape.rank ? fxSizeArg(call, "k") : fxNumber(1));
 }
 
 static FxExpr lowerKthValue(FxAtenCall *call) {
-  return takeSorted(call, fxVectorArg(call, "self"), false,
-                    fxSizeSub(fxSizeArg(call, "k"), fxNumber(1)), fxNumber(1));
+  return takeSorted(call, selectionInput(call), false, fxSizeSub(fxSizeArg(call, "k"), fxNumber(1)),
+                    fxNumber(1));
 }
 
 // The lower median. The variant is set to pass over NaN; otherwise the first NaN is the answer.
@@ -66,13 +75,14 @@ static FxExpr lowerSearch(FxAtenCall *call) {
   return low;
 }
 
+static const char wideIndices[] = "Indices only of f32 and f64.";
 static const char staticLength[] = "The sorted length is known when compiling.";
 
 const FxRule fxSortingRules[] = {
     {"sort", "self, dim=-1, descending=false", lowerSort},
     {"sort.stable", "self, stable, dim=-1, descending=false", lowerSort},
-    {"topk", "self, k, dim=-1, largest=true, sorted=true", lowerTopk},
-    {"kthvalue", "self, k, dim=-1, keepdim=false", lowerKthValue},
+    {"topk", "self, k, dim=-1, largest=true, sorted=true", lowerTopk, .limits = wideIndices},
+    {"kthvalue", "self, k, dim=-1, keepdim=false", lowerKthValue, .limits = wideIndices},
     {"median", "self", lowerMedian},
     {"median.dim", "self, dim, keepdim=false", lowerMedian},
     {"nanmedian", "self", lowerMedian, true},

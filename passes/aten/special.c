@@ -41,8 +41,8 @@ static FxExpr logGamma(FxExpr x) {
   FxExpr fitted = fxMul(fxDiv(zeros, fxAdd(y, 1)), evaluate(&fit, y));
   FxExpr inverse = fxDiv(1, size);
   FxExpr tail = fxMul(inverse, fxSub(1.0 / 12, fxMul(fxSquare(inverse), 1.0 / 360)));
-  FxExpr stirling = fxAdd(fxMul(fxSub(size, 0.5), fxSub(logarithm, 1)),
-                          fxAdd(tail, (log(2 * M_PI) - 1) / 2));
+  FxExpr stirling =
+      fxAdd(fxMul(fxSub(size, 0.5), fxSub(logarithm, 1)), fxAdd(tail, (log(2 * M_PI) - 1) / 2));
   FxExpr positive = fxWhere(fxLt(size, GAMMA_FIT_END), fitted, stirling);
   // With gamma(1 + |x|) in place of gamma(|x|), neither side overflows near 0.
   FxExpr sine = fxAbs(fxUnary(FX_OP_SIN, reducedAngle(x)));
@@ -67,7 +67,8 @@ static FxExpr lowerDigamma(FxAtenCall *call) {
   static const Fit fit = {4,
                           {0.0588386248, 0.125292632, 0.16173981, 0.153961032, 0.210394249,
                            0.2062745, 0.379140697, 0.326129926, 1.29847023, 1.97940995}};
-  constexpr double rootHigh = 1.4616321325302124, rootLow = 1.243815e-8;
+  constexpr double rootHigh = 1.4616321325302124;
+  constexpr double rootLow = 1.243815e-8;
   FxExpr x = argumentOf(call), size = fxAbs(x), isShifted = fxLt(x, 1);
   FxExpr y = fxWhere(isShifted, fxAdd(size, 1), x), inverse = fxDiv(1, y);
   FxExpr fitted = fxMul(fxMul(fxSub(fxSub(y, rootHigh), rootLow), inverse), evaluate(&fit, y));

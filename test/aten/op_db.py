@@ -16,32 +16,29 @@ UNINITIALISED |= {"new_empty_strided", "resize_", "resize_as_"}
 FINITE_ONLY = ("linalg.eig", "linalg.svd", "linalg.lstsq", "matrix_exp")
 # With as few keys as these samples have, eager loses a NaN. test_numerics.py has more keys.
 FINITE_ONLY += ("nn.functional.scaled_dot_product", "torch.ops.aten._scaled_dot_product")
-ANY_INDEX_OF_EQUALS = {"topk", "kthvalue", "median", "nanmedian"}
 
 
 def shape_only(results, case):
     return results.shape, results.dtype
 
 
-def values_only_if_tied(results, case):
-    x = case.args[0]
-    is_tied = x.nan_to_num().unique().numel() < x.numel()
-    return results[0] if is_tied and isinstance(results, tuple) else results
-
-
 def comparison(entry):
-    if entry.name in ANY_INDEX_OF_EQUALS:
-        return values_only_if_tied
     return shape_only if entry.name in UNINITIALISED else Case.compare
 
 
 def cases_of(entry, options):
     """Some samples as they are, and a third as many with gaps and with special values."""
-    samples = spread(list(entry.sample_inputs("cpu", options.dtype, options.backward)), options.samples)
+    samples = spread(
+        list(entry.sample_inputs("cpu", options.dtype, options.backward)), options.samples
+    )
     varied = samples[: (len(samples) + 2) // 3]
     samples += [sample.noncontiguous() for sample in varied if is_dense(sample)]
     inputs = [(sample.input, sample) for sample in samples]
-    if options.dtype.is_floating_point and not options.backward and not entry.name.startswith(FINITE_ONLY):
+    if (
+        options.dtype.is_floating_point
+        and not options.backward
+        and not entry.name.startswith(FINITE_ONLY)
+    ):
         special = [pytree.tree_map_only(torch.Tensor, with_special_values, s.input) for s in varied]
         inputs += zip(special, varied, strict=True)
     return [Case(entry.op, (x, *s.args), s.kwargs, comparison(entry)) for x, s in inputs]

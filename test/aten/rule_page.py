@@ -14,8 +14,8 @@ stands for `.default`. [Models](models.md) has the measured coverage.
 
 A call stays on the host, whatever its op, if
 
-- a tensor of it is complex, sparse, quantised, on another device, or of a dtype other than f64, f32,
-  f16, bf16, bool, uint8, int8, int16, int32 and int64;
+- a tensor of it is complex, sparse, quantised, on another device, or of a dtype other than f64,
+  f32, f16, bf16, bool, uint8, int8, int16, int32 and int64;
 - it draws random numbers or has a side effect;
 - the size of its result depends on data;
 - a float or a flag among its arguments is known only when the program runs;

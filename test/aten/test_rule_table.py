@@ -30,7 +30,10 @@ def schema_parameters(name, listed):
         if argument.name in listed or not (argument.kwarg_only and argument.name in OPTIONAL):
             default = argument.default_value if argument.has_default_value() else REQUIRED
             # The schema writes `int[2] padding=0`, and PyTorch repeats the number.
-            yield argument.name, default[0] if argument.N and default and default != REQUIRED else default
+            yield (
+                argument.name,
+                default[0] if argument.N and default and default != REQUIRED else default,
+            )
 
 
 def test_each_rule_has_the_parameters_and_defaults_of_its_schema():

@@ -21,7 +21,7 @@ def swept(tmp_path):
         subprocess.run(command, check=True)
         rows = read_results(results)
         assert {name: row["faults"] for name, row in rows.items() if row["faults"]} == {}
-        return {name for name, row in rows.items() if row["cases"] and not row["off_device"]}
+        return {name for name, row in rows.items() if row["device_ops"] and not row["off_device"]}
 
     return run
 

@@ -56,9 +56,10 @@ def printing(index, value):
         tensor_type(value.shape, dtype)
         for dtype in (value.dtype, bits_dtype(value.dtype), torch.int64)
     )
+    widen = "bitcast" if bits == wide else "extsi"
     return f"""
         %bits{index} = arith.bitcast %results#{index} : {given} to {bits}
-        %wide{index} = arith.{"bitcast" if bits == wide else "extsi"} %bits{index} : {bits} to {wide}
+        %wide{index} = arith.{widen} %bits{index} : {bits} to {wide}
         %any{index} = tensor.cast %wide{index} : {wide} to tensor<*xi64>
         call @printMemrefI64(%any{index}) : (tensor<*xi64>) -> ()"""
 

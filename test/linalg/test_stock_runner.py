@@ -10,8 +10,8 @@ from stock_runner import StockRunner
 from harness import compiled, explained, placed
 
 SPECIAL = [0.0, -0.0, 0.5, -0.75, 1.0, 2.5, -3.5, 40.0, math.inf, -math.inf, math.nan, 1e-20]
-UNARY = """exp expm1 log log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-    erf erfc floor ceil round trunc neg abs sigmoid""".split()  # noqa: SIM905
+UNARY = """exp expm1 log log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh
+    atanh erf erfc floor ceil round trunc neg abs sigmoid""".split()  # noqa: SIM905
 BINARY = "add sub mul div fmod maximum minimum eq ne lt le gt ge".split()  # noqa: SIM905
 
 

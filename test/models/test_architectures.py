@@ -6,6 +6,7 @@ from accuracy import check_whole
 from architectures import ARCHITECTURES, ENCODER, GROUPED, decoder, encoder, vision
 
 from bench import models
+from harness import matches_eager, placed
 
 # The families of the benchmark's models.
 SMALL = {
@@ -31,6 +32,14 @@ def test_a_benchmark_model(name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if name != "mixtral"])
 def test_another_architecture(name):
     check_whole(*models.build(ARCHITECTURES[name]))
+
+
+@pytest.mark.full
+def test_only_the_custom_op_of_a_mixture_of_experts_stays_on_the_host():
+    model, args = models.build(ARCHITECTURES["mixtral"])
+    assert set(placed(matches_eager(model, *args), "host")) == {"grouped_mm_fallback"}
+    model.model.set_experts_implementation("batched_mm")
+    check_whole(model, args)

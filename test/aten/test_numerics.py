@@ -1,0 +1,147 @@
+"""What `op_db` leaves out: accuracy over a whole range, signed zeros, mixed dtypes."""
+
+import itertools
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from harness import compiled, explained, placed
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, math.inf, -math.inf, math.nan]
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+
+
+def on_device(function, *args):
+    results, report = explained(compiled(function, strict=True, dynamic=False), *args)
+    assert (report.launches, placed(report, "host")) == (1, [])
+    return results
+
+
+def check(function, *args, **tolerances):
+    """`function` gives a dict, whose keys then name what is wrong."""
+    actual, expected = on_device(function, *args), function(*args)
+    torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
+    return actual, expected
+
+
+def sizes(low, high):
+    return torch.logspace(low, high, 3000)
+
+
+def both_signs(x):
+    return torch.cat([x, -x])
+
+
+RANGES = {
+    "gammaln": torch.cat([sizes(-37, 35), torch.linspace(0.5, 9, 3000), -sizes(-37, -1)]),
+    "digamma": torch.cat([sizes(-37, 37), torch.linspace(1, 9, 3000), -sizes(-37, -0.5)]),
+    "erfinv": both_signs(torch.cat([sizes(-30, 0), 1 - sizes(-7, 0)])),
+    "ndtri": torch.cat([sizes(-37, 0), 1 - sizes(-7, 0)]),
+    "erfcx": torch.cat([sizes(-9, 30), -sizes(-9, 0.5)]),
+    "log_ndtr": torch.cat([sizes(-9, 0.5), -sizes(-9, 15)]),
+    "i0": both_signs(sizes(-9, 1.9)),
+    "i1": both_signs(sizes(-9, 1.9)),
+    "i0e": both_signs(sizes(-9, 30)),
+    "i1e": both_signs(sizes(-9, 30)),
+}
+
+
+def test_special_functions_are_accurate_over_their_range():
+    def apply(ranges):
+        return {name: getattr(torch.special, name)(x) for name, x in ranges.items()}
+
+    exact = apply({name: x.double() for name, x in RANGES.items()})
+    actual = on_device(apply, RANGES)
+    torch.testing.assert_close(actual, exact, rtol=2e-6, atol=0, check_dtype=False)
+
+
+def test_special_functions_at_their_poles_and_ends():
+    x = torch.tensor([*SPECIAL, -3.0, -0.3, -20.25, 2.0, 100.0, -1e9])
+    check(lambda x: {name: getattr(torch.special, name)(x) for name in RANGES}, x)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, pytest.param(torch.bfloat16, marks=pytest.mark.full)]
+)
+def test_zeros_keep_their_sign(dtype):
+    unary = "neg abs sqrt rsqrt reciprocal sin tan tanh asin atan sinh erf expm1 log1p floor ceil"
+    unary += " round trunc relu sign frac square erfinv"
+    binary = "add sub mul div fmod remainder floor_divide copysign atan2 pow"
+
+    def apply(x, y):
+        results = {name: getattr(torch, name)(x) for name in unary.split()}
+        results |= {name: getattr(torch, name)(x, y) for name in binary.split()}
+        return results | {"silu": F.silu(x), "+0": x + 0, "*0": x * 0}
+
+    x = torch.tensor(SPECIAL, dtype=dtype)
+    signs = [
+        {name: y.signbit() & ~y.isnan() for name, y in results.items()}
+        for results in check(apply, x, x[:, None].clone())
+    ]
+    torch.testing.assert_close(*signs)
+
+
+def sample(dtype, *shape):
+    return (torch.rand(shape) * 9 + 1).to(dtype) if dtype != torch.bool else torch.rand(shape) > 0.5
+
+
+@pytest.mark.parametrize("shape", [(19,), pytest.param((), marks=pytest.mark.full)], ids=str)
+def test_promotion_of_every_pair_of_dtypes(shape):
+    dtypes = [torch.bool, *INTEGERS, *FLOATS]
+
+    def apply(xs, ys):
+        pairs = itertools.product(xs, ys)
+        return {(x.dtype, y.dtype): (x + y, x < y) for x, y in pairs}
+
+    check(apply, [sample(d, 19) for d in dtypes], [sample(d, *shape) for d in dtypes])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_floats_accumulate_in_f32(dtype):
+    def apply(x):
+        return {"sum": x.sum(), "mean": x.mean(), "mm": x[None] @ x[:, None], "scan": x.cumsum(0)}
+
+    check(apply, torch.ones(5000, dtype=dtype), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS[:-1], ids=str)
+def test_narrow_integers_wrap(dtype):
+    limits = torch.iinfo(dtype)
+    x = torch.tensor([limits.min, limits.max, 0, 7], dtype=dtype)
+    check(lambda x: {"+": x + 1, "*": x * x, "-": -x, "sum": x.sum(), "//": x // 3, "%": x % 3}, x)
+
+
+def test_attention_passes_on_nan_and_gives_zeros_where_it_sees_nothing():
+    query, key, value = (torch.randn(1, 2, length, 8) for length in (5, 64, 64))
+    query[0, 0, :3, 0] = torch.tensor([math.nan, math.inf, -math.inf])
+    mask = torch.rand(5, 64) > 0.3
+    mask[4] = False
+    check(lambda *args: {"": F.scaled_dot_product_attention(*args)}, query, key, value, mask)
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_embedding_bags(mode):
+    def apply(ids, table, offsets):
+        return {
+            (pad, last): F.embedding_bag(
+                ids, table, offsets, mode=mode, padding_idx=pad, include_last_offset=last
+            )
+            for pad, last in [(None, False), (2, True)]
+        }
+
+    ids = torch.tensor([2, 1, 4, 2, 0, 3, 3])
+    check(apply, ids, torch.randn(5, 3), torch.tensor([0, 1, 1, 4, 7]))
+
+
+def test_histograms_and_smooth_resizing():
+    def apply(x):
+        resized = {
+            (mode, size): F.interpolate(x, size, mode=mode, antialias=True)
+            for mode, size in [("bicubic", (5, 40)), ("bilinear", (1, 7))]
+        }
+        return resized | {"histc": x.round().histc(4, -1, 2)}
+
+    check(apply, torch.randn(1, 2, 23, 17))

@@ -1,0 +1,39 @@
+"""One compile serves every batch size, length and image size."""
+
+import pytest
+import torch
+from accuracy import check_whole
+from architectures import ARCHITECTURES
+from test_architectures import SMALL
+
+from bench import models
+from harness import compiled
+
+
+def full(*names):
+    return [pytest.param(name, marks=pytest.mark.full) for name in names]
+
+
+def check_shapes(name, inputs):
+    model, _ = models.build((SMALL | ARCHITECTURES)[name])
+    run = compiled(model, strict=True, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for x in inputs:
+            check_whole(model, (x,), run=run)
+
+
+@pytest.mark.parametrize("name", ["bert", *full("gpt2", "llama", "gemma2", "bloom", "deberta-v2")])
+def test_text_of_any_length(name):
+    shapes = [(3, 17), (2, 64), (5, 2), (2, 200)]
+    check_shapes(name, [torch.randint(3, 1000, shape) for shape in shapes])
+
+
+@pytest.mark.parametrize("name", full("resnet", "convnext"))
+def test_images_of_any_size(name):
+    shapes = [(2, 3, 75, 90), (5, 3, 64, 64), (4, 3, 131, 67)]
+    check_shapes(name, [torch.randn(shape) for shape in shapes])
+
+
+@pytest.mark.parametrize("name", full("wav2vec2"))
+def test_sound_of_any_length(name):
+    check_shapes(name, [torch.randn(shape) for shape in [(2, 4000), (3, 2777)]])
