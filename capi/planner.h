@@ -42,5 +42,5 @@ FxLayout fxPlanLayout(FxPlanner *planner, MlirValue value, bool isTraced);
 [[gnu::format(printf, 3, 4)]] bool fxPlanFail(FxPlanner *planner, MlirOperation op,
                                               const char *format, ...);
 
-bool fxPlanLaunch(FxPlanner *planner, MlirOperation launch);
-bool fxPlanToHost(FxPlanner *planner, MlirOperation toHost);
+bool fxPlanLaunch(FxPlanner *planner, MlirOperation op);
+bool fxPlanToHost(FxPlanner *planner, MlirOperation op);

@@ -2,11 +2,7 @@
 
 #include "support/arena.h"
 #include "support/error.h"
-#if __has_include("targets/cpu/target.h")
 #include "targets/cpu/target.h"
-#else
-#define fxCpuTarget() nullptr
-#endif
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -120,13 +116,10 @@ FxDevice *fxDeviceOpen(const char *name, const FxOption *options, size_t optionC
            name, dlerror());
     return nullptr;
   }
-  union {
-    void *symbol;
-    typeof(fxGetTarget) *function;
-  } entry = {dlsym(library, "fxGetTarget")};
+  const FxTarget *(*entry)(void) = dlsym(library, "fxGetTarget");
   dlclose(library);
-  if (entry.symbol)
-    return create(entry.function(), name, options, optionCount, error);
+  if (entry)
+    return create(entry(), name, options, optionCount, error);
   fxFail(error, FX_ERROR_FAILED, "target '%s' does not export the function fxGetTarget", name);
   return nullptr;
 }

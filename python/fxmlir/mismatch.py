@@ -155,7 +155,8 @@ def find_mismatch(
         capture.keep_unused_draws(gm)
         return internals.aot_backend(watch, watch)(gm, example_inputs)
 
-    compiled = torch.compile(model, backend=backend, dynamic=False, isolate_recompiles=True)
+    settings: dict[str, Any] = {"backend": backend, "dynamic": False, "isolate_recompiles": True}
+    compiled = torch.compile(model, **settings)
     with torch.no_grad():
         compiled(*((args,) if isinstance(args, torch.Tensor) else args), **(kwargs or {}))
     if not found:

@@ -27,4 +27,4 @@ def run() -> NoReturn:
     except OSError as error:
         sys.exit(advice(error))
     tool = BINARIES / "bin" / Path(sys.argv[0]).name
-    os.execv(tool, [tool, *sys.argv[1:]])
+    os.execv(tool, [str(tool), *sys.argv[1:]])

@@ -155,7 +155,6 @@ static PyType_Spec moduleSpec = {
         },
 };
 
-#pragma weak fxDescribeRule
 static PyObject *listRules(PyObject *, PyObject *) {
   FxRuleDescription rule;
   PyObject *rules = PyList_New(0);
