@@ -297,24 +297,36 @@ Compiler = Callable[[fx.GraphModule], Callable[[list[Any]], Any]]
 
 
 def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
-    """A Dynamo backend that compiles ATen graphs: not decomposed, and with input writes kept."""
-    from torch._dynamo.backends.common import aot_autograd
+    """A Dynamo backend that compiles ATen graphs: not decomposed, and with input writes kept.
+
+    Dynamo's own `aot_autograd` imports much of Inductor, and wraps each call once more.
+    """
+    from torch._dynamo.utils import flatten_graph_inputs
+    from torch._functorch.aot_autograd import aot_module_simplified
 
     _keep_origins_of_float_arithmetic()
 
-    def taking_a_list(compiler: Compiler) -> Callable[..., Any]:
-        def compile_graph(graph_module: fx.GraphModule, example_inputs: object) -> Any:
-            run: Any = compiler(graph_module)
-            run._boxed_call = True
-            return run
+    def taking_a_list(run: Any) -> Any:
+        run._boxed_call = True
+        return run
 
-        return compile_graph
+    # Autograd calls these when Dynamo may be watching.
+    @torch.compiler.disable
+    def compile_backward(graph_module: fx.GraphModule, example_inputs: object) -> Any:
+        return taking_a_list(torch.compiler.disable(backward(graph_module)))
 
-    return aot_autograd(
-        fw_compiler=taking_a_list(forward),
-        bw_compiler=taking_a_list(backward),
-        keep_inference_input_mutations=True,
-    )
+    def backend(graph_module: fx.GraphModule, example_inputs: Any) -> Any:
+        if any(isinstance(item, (list, tuple, dict)) for item in example_inputs):
+            return flatten_graph_inputs(graph_module, example_inputs, backend)
+        return aot_module_simplified(
+            graph_module,
+            example_inputs,
+            fw_compiler=lambda graph, _: taking_a_list(forward(graph)),  # type: ignore[arg-type]
+            bw_compiler=compile_backward,
+            keep_inference_input_mutations=True,
+        )
+
+    return backend
 
 
 def weight_indices() -> list[int]:
