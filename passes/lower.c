@@ -43,6 +43,12 @@ static const char *lowerBodyOp(Driver *driver, MlirOperation op, MlirBlock block
     mlirBlockAppendOwnedOperation(block, copy);
     return offerOp(driver, copy);
   }
+  // Such as the None for a gradient that is not wanted. Whatever uses it is refused.
+  if (fxOpIs(op, "fx.get_attr") &&
+      !mlirTypeIsATensor(mlirValueGetType(mlirOperationGetResult(op, 0)))) {
+    fxSetCopy(arena, &driver->copies, mlirOperationGetResult(op, 0), mlirOperationGetResult(op, 0));
+    return nullptr;
+  }
   if (!fxIsCall(op) || fxCallHasEffects(op) || fxHas(op, "fx.reason") ||
       fxCallPlacement(op) == FX_PLACEMENT_HOST)
     return "it must stay on the host";

@@ -45,7 +45,7 @@ static FxExpr lowerEye(FxAtenCall *call) {
 }
 
 const FxRule fxCreationRules[] = {
-    {"zeros empty.memory_format", "size", lowerFilled, 0},
+    {"zeros empty.memory_format _efficientzerotensor", "size", lowerFilled, 0},
     {"ones", "size", lowerFilled, 1},
     {"zeros_like empty_like zero", "self", lowerFilled, 0},
     {"ones_like", "self", lowerFilled, 1},

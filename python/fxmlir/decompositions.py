@@ -91,16 +91,7 @@ def _trace(node: Any) -> fx.Graph | None:
     graph.eliminate_dead_code()
     if graph.find_nodes(op="get_attr") or not all(map(_has_rule, _ops_of(graph))):
         return None
-    output = graph.output_node()
-    with graph.inserting_before(output):
-        results: Any = output.args[0]
-        output.args = (tuple(item or _placeholder_for_none(traced) for item in results),)
     return graph
-
-
-def _placeholder_for_none(traced: fx.GraphModule) -> fx.Node:
-    traced.nothing = None  # type: ignore[assignment]
-    return traced.graph.create_node("get_attr", "nothing")
 
 
 class Decompositions:

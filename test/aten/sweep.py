@@ -69,7 +69,7 @@ def tensors_in(tree):
 
 def back_propagate(results):
     if outputs := [x for x in tensors_in(results) if x.requires_grad]:
-        torch.autograd.backward(outputs, [torch.randn(x.shape, dtype=x.dtype) for x in outputs])
+        torch.autograd.backward(outputs, [torch.randn(x.shape).to(x.dtype) for x in outputs])
 
 
 def state_of(arguments):
@@ -135,6 +135,24 @@ def attempt(cases, expected, backend, dynamic):
         return [f"{type(error).__name__}: {str(error)[:300]}"] * len(cases)
 
 
+def is_eagers_rounding(case, dynamic):
+    """Whether the compiled case gives what eager gives in f64."""
+
+    def convert(tree, dtype):
+        def leaf(x):
+            return (
+                x.detach().to(dtype).requires_grad_(x.requires_grad) if x.dtype in TOLERANCES else x
+            )
+
+        return pytree.tree_map_only(torch.Tensor, leaf, tree)
+
+    exact = Case(case.function, *convert((case.args, case.kwargs), torch.float64))
+    if not works_in_eager(exact):
+        return False
+    expected = convert(run([exact]), tensors_in(case.args)[0].dtype)
+    return not any(attempt([case], expected, "fxmlir", dynamic))
+
+
 def works_in_eager(case):
     try:
         run([case])
@@ -154,7 +172,10 @@ def attempt_and_note(cases, expected, dynamic, outcome):
 
 
 def check(cases, dynamic=False):
-    """A case is at fault if it leaves eager where `aot_eager` does not."""
+    """A case is at fault if it leaves eager where `aot_eager` does not.
+
+    Terms cancel in some gradients, so those may agree with eager in f64 instead.
+    """
     with warnings.catch_warnings(action="ignore"):
         cases = list(filter(works_in_eager, cases))
         outcome = Outcome(len(cases))
@@ -167,10 +188,12 @@ def check(cases, dynamic=False):
         for case in (case for case, problem in zip(cases, problems, strict=True) if problem):
             expected = run([case])
             (problem,) = attempt_and_note([case], expected, dynamic, outcome)
-            if problem and not any(attempt([case], expected, "aot_eager", dynamic)):
-                outcome.faults.append(f"{problem} for {case}")
-            elif problem:
+            if problem and any(attempt([case], expected, "aot_eager", dynamic)):
                 outcome.excused.append(f"{problem} for {case}")
+            elif problem and torch.is_grad_enabled() and is_eagers_rounding(case, dynamic):
+                outcome.excused.append(f"eager's rounding: {problem} for {case}")
+            elif problem:
+                outcome.faults.append(f"{problem} for {case}")
             are_alone_right &= not problem
         if are_alone_right and not any(attempt(cases, run(cases), "aot_eager", dynamic)):
             outcome.faults.append(f"only in one graph: {next(filter(None, problems))}")
