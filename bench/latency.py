@@ -7,12 +7,13 @@ from pathlib import Path
 
 import chart
 import measure
-import models
 import peak
 import tables
 from engines import ENGINES, Work
 from measure import Measurement
 from tables import Results, figure, goal, ratio
+
+import models
 
 PYTORCH = ("eager", "inductor", "frozen")
 COLD = ("eager", "aot_eager", "inductor", "fxmlir")

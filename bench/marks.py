@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-import models
 import tables
 import torch
 
 import fxmlir
+import models
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test/python"))
 import mark_matrix

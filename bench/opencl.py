@@ -3,11 +3,11 @@
 import statistics
 import time
 
-import models
 import torch
 from torch import nn
 
 import fxmlir
+import models
 
 ROUNDS = 30
 

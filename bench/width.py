@@ -8,13 +8,14 @@ from functools import partial
 from typing import Any
 
 import measure
-import models
 import tables
 import torch
 from engines import Function, Work
-from models import Model
 from tables import Results, figure, ratio
 from torch import Tensor
+
+import models
+from models import Model
 
 Make = Callable[..., Model]
 SIZES = {"1KB": (4, 64), "256KB": (128, 512), "16MB": (4096, 1024), "256MB": (16384, 4096)}
