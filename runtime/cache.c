@@ -1,21 +1,16 @@
 #include "runtime/cache.h"
 
+#include "runtime/hash.h"
 #include "support/error.h"
 
 #include <stdlib.h>
-#include <xxhash.h>
-#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
-#include <xxh_x86dispatch.h> // Hashes with the widest vectors that the machine has.
-#endif
-
-// Hashing less than this is quicker than letting other threads into the host.
-constexpr size_t PAUSE_BYTES = 1 << 16;
 
 struct FxDerived {
   FxDerived *next;
   _Atomic size_t references;
   uint64_t identity; // A hash of where the sources lie.
   uint64_t version;  // A hash of what they hold, or for a frozen plan the count of refreshes.
+  bool isKept;       // It entered a cache, and so has those two.
   size_t watchCount, valueCount;
   void **watches;
   FxSlot values[];
@@ -77,9 +72,9 @@ static uint64_t identify(const FxPlan *plan, FxRecipe *recipe) {
     if (recipe->skipsCache)
       break;
     recipe->hashedBytes += plan->isFrozen ? 0 : bytes;
-    hash = XXH3_64bits_withSeed((const void *)&tensor.data, sizeof tensor.data, hash);
-    hash = XXH3_64bits_withSeed(tensor.shape, tensor.rank * sizeof(int64_t), hash);
-    hash = XXH3_64bits_withSeed(tensor.strides, tensor.rank * sizeof(int64_t), hash);
+    hash = fxHash((const void *)&tensor.data, sizeof tensor.data, hash);
+    hash = fxHash(tensor.shape, tensor.rank * sizeof(int64_t), hash);
+    hash = fxHash(tensor.strides, tensor.rank * sizeof(int64_t), hash);
   }
   return hash;
 }
@@ -91,12 +86,12 @@ static uint64_t presentVersion(const FxPlan *plan, const FxRecipe *recipe) {
   for (size_t i = 0; i < recipe->sourceCount; i++) {
     FxTensor tensor;
     size_t bytes;
-    if (!readSource(plan, recipe, i, &tensor, &bytes))
-      continue;
-    void *paused = bytes >= PAUSE_BYTES ? plan->host->pause() : nullptr;
-    hash = XXH3_64bits_withSeed(tensor.data, bytes, hash);
-    if (bytes >= PAUSE_BYTES)
-      plan->host->resume(paused);
+    // A constant that this run has checked already stands for what it was made of.
+    const FxDerived *constant = recipe->slots[recipe->sources[i]].derived;
+    if (constant && constant->isKept)
+      hash = fxHash(&constant->version, sizeof constant->version, hash);
+    else if (readSource(plan, recipe, i, &tensor, &bytes))
+      hash = fxHashOnPool(plan->host, recipe->run, tensor.data, bytes, hash);
   }
   return hash;
 }
@@ -179,6 +174,7 @@ FxDerived *fxCacheGet(FxPlan *plan, FxCache *cache, FxRecipe *recipe, FxError *e
     return derived;
   derived->identity = identity;
   derived->version = hasVersion ? version : presentVersion(plan, recipe);
+  derived->isKept = true;
   derived->references++;
   replace(plan, cache, identity, derived);
   return derived;

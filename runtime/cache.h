@@ -11,6 +11,7 @@ typedef struct FxDerived FxDerived;
 
 // How to derive `valueCount` values from tensors in the slots `sources` of `slots`.
 typedef struct FxRecipe {
+  const FxRun *run;
   const FxSlot *slots;
   const size_t *sources;
   size_t sourceCount, valueCount;

@@ -52,7 +52,9 @@ static bool fold(FxRecipe *recipe, FxSlot *values, FxError *) {
 
 static bool runConstants(FxFrame *frame, const FxCallStep *step) {
   Folding folding = {
-      {frame->slots, step->inputs, step->inputCount, step->resultCount, .make = fold}, frame, step};
+      {frame->run, frame->slots, step->inputs, step->inputCount, step->resultCount, .make = fold},
+      frame,
+      step};
   FxDerived *derived = fxCacheGet(frame->plan, step->cache, &folding.recipe, frame->error);
   if (!derived)
     return false;

@@ -92,7 +92,7 @@ bool fxRunToDevice(FxFrame *frame, const FxToDeviceStep *step) {
   Sending sending; // Not zeroed: that would take longer than all else that a weight needs.
   sending.frame = frame;
   sending.step = step;
-  sending.recipe = (FxRecipe){frame->slots, &step->from, 1, 1, .make = send};
+  sending.recipe = (FxRecipe){frame->run, frame->slots, &step->from, 1, 1, .make = send};
   if (!fxFrameRead(frame, step->from, &step->layout, false, &sending.wanted, &sending.actual))
     return false;
   sending.isInOrder = fxTensorSameOrder(&sending.actual, &sending.wanted.tensor);

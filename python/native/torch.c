@@ -12,7 +12,6 @@ typedef struct OpaqueTensor *Handle;
 
 // Each function returns 0 on success.
 static struct {
-  int32_t (*isTensor)(PyObject *, bool *);
   int32_t (*unwrap)(PyObject *, Handle *);
   int32_t (*wrap)(Handle, PyObject *type, PyObject **);
   int32_t (*drop)(Handle);
@@ -45,7 +44,6 @@ static bool findFunctions(void *library, FxError *error) {
     const char *name;
     void *function;
   } rows[] = {
-      {"torch_is_tensor_pyobject", (void *)&torch.isTensor},
       {"torch_tensor_from_pyobject", (void *)&torch.unwrap},
       {"torch_tensor_to_pyobject", (void *)&torch.wrap},
       {"aoti_torch_delete_tensor_object", (void *)&torch.drop},
@@ -151,9 +149,6 @@ static bool readHandle(Handle handle, bool willWrite, FxTensor *tensor) {
 }
 
 static bool describe(void *object, bool willWrite, FxTensor *tensor, FxError *error) {
-  bool isTensor = false;
-  if (torch.isTensor(object, &isTensor) || !isTensor)
-    return fxFail(error, FX_ERROR_FAILED, "expected a tensor");
   Handle handle = nullptr;
   bool ok = !torch.unwrap(object, &handle) && readHandle(handle, willWrite, tensor);
   if (!ok)
