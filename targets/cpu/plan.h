@@ -45,51 +45,98 @@ typedef struct CpuFrame {
   CpuRange ranges[CPU_GROUPS];
   int64_t parameters[CPU_PARAMETERS];
   char *scratch[CPU_SCRATCHES];
-  int64_t failure; // Set to an FxErrorKind other than FX_ERROR_FAILED.
+  const char *zeros; // `cpuZeroBytes` of them, which a load reads where its guard is false.
+  int64_t failure;   // Set to `cpuRetry`, or to an FxErrorKind other than FX_ERROR_FAILED.
 } CpuFrame;
+
+constexpr int64_t cpuZeroBytes = 1 << 16;
+// A step that fails with this has its work done again by the steps that back it up.
+constexpr int64_t cpuRetry = -1;
 
 typedef void CpuKernel(CpuFrame *frame);
 
-// One register tile of a product. Strides are in bytes.
-//   outer: sums[row][lane] (+)= rows[row][k] * lanes[k][lane], with lanes in vectors
-//   dot:   sums[lane][row] (+)= rows[row][k] * lanes[lane][k], with k in vectors
+typedef enum CpuTileKind : int64_t {
+  CPU_OUTER,   // sums[row][lane] (+)= rows[row][k] * lanes[k][lane], with lanes in vectors
+  CPU_WINDOWS, // The same, with offsets from tables in place of the strides of `rows`.
+  CPU_DOT,     // sums[lane][row] (+)= rows[row][k] * lanes[lane][k], with k in vectors
+} CpuTileKind;
+
+// One register tile of a product. Strides and offsets are in bytes.
 typedef struct CpuTile {
   const char *rows, *lanes;
   char *sums;
   int64_t rowCount; // A tile with more rows repeats the last, and writes their sums too.
   int64_t depth, accumulates;
   int64_t rowStride, depthStride, lanePitch, sumPitch;
-  // For each period of depth, fetches some lines `prefetchStride` apart and then advances.
+  const int64_t *rowOffsets, *depthOffsets;
+  // For each period of depth, fetches some lines `prefetchStride` apart and then advances. A dot
+  // tile fetches what lies `prefetchStride` past the elements of `rows` that it reads.
   const char *prefetch;
-  int64_t prefetchStride, prefetchAdvance;
+  int64_t prefetchLines, prefetchStride, prefetchAdvance;
 } CpuTile;
 
 constexpr int64_t cpuPrefetchPeriod = 16;
-constexpr int64_t cpuPrefetchLines = 8;
 
 typedef void CpuTileKernel(const CpuTile *tile);
+
+// to[row][column] = from[row][column], or from[column][row] if the kernel transposes. It may write
+// up to whole vectors of columns, and whole `cpuTransposedRows`.
+typedef struct CpuCopy {
+  const char *from;
+  char *to;
+  int64_t fromPitch, toPitch, rows, columns;
+} CpuCopy;
+
+constexpr int64_t cpuTransposedRows = 4;
+
+typedef void CpuCopyKernel(const CpuCopy *copy);
 
 typedef struct CpuCall {
   int64_t kernel, arguments; // A kernel's number, and where its arguments start.
 } CpuCall;
 
-constexpr size_t cpuMostBatchAxes = 4;
+constexpr size_t cpuMostWalkedAxes = 4;
 constexpr int64_t cpuMostUnits = 6;
 constexpr int64_t cpuDotRows = 4;
 // A multiple of every tile's rows.
-constexpr int64_t cpuRowBlock = 24;
+constexpr int64_t cpuRowGroup = 24;
+// An epilogue's ranges of rows start at multiples of this.
+constexpr int64_t cpuRowGranule = 16;
+// Winograd's method makes a square of this many outputs a side from one of `cpuPatch` inputs.
+constexpr int64_t cpuSquare = 4;
+constexpr int64_t cpuPatch = cpuSquare + 2;
+constexpr int64_t cpuWinogradUnits = 2;
+// The most squares that one call transforms back into lines of pixels.
+constexpr int64_t cpuTransformedSquares = 9;
+
+// Axes that are walked as one, innermost first. Strides are in bytes.
+typedef struct CpuWalk {
+  int64_t extents[cpuMostWalkedAxes], strides[cpuMostWalkedAxes];
+} CpuWalk;
 
 // A batch of matrices, read where it lies. Offsets and strides are in bytes.
 typedef struct CpuMatrix {
   int64_t buffer, offset, stride, depthStride;
-  int64_t batchExtents[cpuMostBatchAxes], batchStrides[cpuMostBatchAxes]; // Innermost first.
+  CpuWalk batch;
 } CpuMatrix;
 
-// Tiles of one kind, by their width in units: vectors of lanes, or single lanes in a dot tile.
+typedef struct CpuTileCode {
+  int64_t kernel, rows;
+} CpuTileCode;
+
+// Tiles of one kind, by their width in units: vectors of lanes, or single lanes in a dot tile. Low
+// tiles take the last few rows.
 typedef struct CpuTiles {
   int64_t unit, mostUnits;
-  int64_t kernels[cpuMostUnits + 1], rows[cpuMostUnits + 1];
+  CpuTileCode tall[cpuMostUnits + 1], low[cpuMostUnits + 1];
 } CpuTiles;
+
+// Brings lanes into a thread's scratch. The kernel is a nest, or else copies from `matrix`.
+typedef struct CpuPack {
+  CpuCall call;
+  int64_t isCopy, pitch; // The one of the matrix's strides that is not an element.
+  CpuMatrix matrix;
+} CpuPack;
 
 typedef struct CpuProduct {
   CpuMatrix matrix; // The operand with a row for each row of the product.
@@ -100,31 +147,43 @@ typedef struct CpuProduct {
 typedef enum CpuStepKind : int64_t {
   CPU_STEP_MAP,
   CPU_STEP_MATMUL,
+  CPU_STEP_DOTS,
+  CPU_STEP_WINOGRAD,
   CPU_STEP_ATTENTION,
   CPU_STEP_ARGSORT,
 } CpuStepKind;
 
 typedef struct CpuStep {
   CpuStepKind kind;
-  int64_t batch; // For a map, the positions that threads can share; for a sort, its rows.
-  int64_t lanes; // For a sort, the length of a row.
-  CpuCall call;  // The map, or the epilogue that takes finished sums.
+  int64_t batch;   // For a map, the positions that threads can share; for a sort, its rows.
+  int64_t lanes;   // For a sort, the length of a row.
+  CpuCall call;    // The map, or the epilogue that takes finished sums.
+  int64_t backsUp; // If not 0, the step runs only if the one this far back asked for a retry.
   union {
     struct {
       int64_t granule, cycles;
     } map;
     struct {
       CpuProduct product;
-      CpuCall pack;
-      int64_t elementBytes, isDot;
-      int64_t rowGranule; // What the epilogue's ranges of rows start at multiples of.
-      int64_t isInPlace;  // Tiles can read their lanes from `laneMatrix`, with no packing.
-      CpuMatrix laneMatrix;
-      CpuTiles leftovers; // Dot tiles for lanes that would leave a vector nearly empty, or none.
+      CpuPack pack;
+      int64_t elementBytes, rowGroup;
+      int64_t isInPlace; // Tiles can read their lanes from the pack's matrix, with no packing.
+      // For all lanes of CPU_STEP_DOTS; else for those that would leave a vector nearly empty.
+      CpuTiles dots;
+      CpuPack dotPack;
+      int64_t hasWindows; // The rows are those of a convolution, and walked as follows.
+      CpuWalk rowWalk, depthWalk;
     } matmul;
     struct {
+      CpuProduct product; // A matrix for each point of a patch, with a row for each square.
+      CpuPack pack;
+      CpuCall filters, outputs; // The transforms.
+      int64_t height, width;
+    } winograd;
+    struct {
       CpuProduct scores, values;
-      CpuCall pack, softmax;
+      CpuPack pack;
+      CpuCall softmax;
       int64_t elementBytes, isCausal;
     } attention;
     struct {

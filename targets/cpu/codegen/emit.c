@@ -55,6 +55,11 @@ Value cpuShuffle(CpuEmitter *e, Value x, unsigned width, int64_t first, int64_t 
                                 cpuRamp(e, FX_I32, width, first, step), "");
 }
 
+Value cpuJoin(CpuEmitter *e, Value low, Value high) {
+  return LLVMBuildShuffleVector(e->builder, low, high, cpuRamp(e, FX_I32, 2 * cpuWidth(low), 0, 1),
+                                "");
+}
+
 Value cpuSplat(CpuEmitter *e, Value value, unsigned width) {
   if (!value || cpuWidth(value) >= width)
     return value;

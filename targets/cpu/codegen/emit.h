@@ -13,7 +13,7 @@ typedef struct CpuEmitter {
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMBuilderRef builder;
-  Value function, argument; // The kernel, and the CpuFrame or CpuTile that it is given.
+  Value function, argument; // The kernel, and the struct that it is given.
 } CpuEmitter;
 
 // emit.c
@@ -27,6 +27,7 @@ Value cpuSplat(CpuEmitter *e, Value value, unsigned width);
 // The constant vector whose lane i is `first + i * step`.
 Value cpuRamp(CpuEmitter *e, FxDtype dtype, unsigned width, int64_t first, int64_t step);
 Value cpuShuffle(CpuEmitter *e, Value x, unsigned width, int64_t first, int64_t step);
+Value cpuJoin(CpuEmitter *e, Value low, Value high);
 Value cpuOp(CpuEmitter *e, LLVMOpcode op, Value a, Value b);
 Value cpuCompare(CpuEmitter *e, LLVMIntPredicate predicate, Value a, Value b);
 Value cpuCompareReal(CpuEmitter *e, LLVMRealPredicate predicate, Value a, Value b);
@@ -62,6 +63,7 @@ void cpuEndFor(CpuEmitter *e, CpuFor *loop, Value step);
 
 // memory.c
 Value cpuAdvance(CpuEmitter *e, Value pointer, Value bytes);
+Value cpuAdvanceBy(CpuEmitter *e, Value pointer, Value count, Value stride);
 Value cpuElement(CpuEmitter *e, FxDtype dtype, Value pointer, Value index);
 // Reads an integer or a pointer from the kernel's argument.
 Value cpuField(CpuEmitter *e, size_t offset);
@@ -70,10 +72,12 @@ Value cpuPointerField(CpuEmitter *e, size_t offset);
 // turns off are not touched, and read as zero.
 Value cpuRead(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer, Value mask);
 void cpuWrite(CpuEmitter *e, FxDtype dtype, Value value, Value pointer, Value mask);
+// `pointer` where the scalar `guard` holds, and elsewhere one to the frame's zeros.
+Value cpuOrZeros(CpuEmitter *e, Value guard, Value pointer);
 // Rounds a float to `dtype`, if that is narrower than its register.
 Value cpuRound(CpuEmitter *e, FxDtype dtype, Value x);
 // Fails the launch if `condition` holds in any lane.
-void cpuFailIf(CpuEmitter *e, Value condition, FxErrorKind kind);
+void cpuFailIf(CpuEmitter *e, Value condition, int64_t failure);
 
 // arithmetic.c. `dtype` is that of the operands. `active` masks the lanes that may fail.
 Value cpuArithmetic(CpuEmitter *e, CpuOpcode op, FxDtype dtype, Value a, Value b, Value active);
@@ -84,5 +88,7 @@ Value cpuFunction(CpuEmitter *e, CpuOpcode op, Value a, Value b);
 
 // loops.c
 void cpuEmitNest(CpuEmitter *e, const CpuNest *nest, CpuArguments *buffers);
+// copy.c
+void cpuEmitCopy(CpuEmitter *e, CpuCopyShape shape);
 // tile.c
 void cpuEmitTile(CpuEmitter *e, CpuTileShape shape);

@@ -103,6 +103,16 @@ int64_t cpuAddTileKernel(CpuKernels *kernels, CpuTileShape shape) {
   return ((const Kernel *)*slot)->number;
 }
 
+int64_t cpuAddCopyKernel(CpuKernels *kernels, CpuCopyShape shape) {
+  static_assert(sizeof shape != sizeof(CpuTileShape));
+  void **slot = fxMapSlotBytes(kernels->arena, &kernels->byShape, &shape, sizeof shape);
+  if (!*slot) {
+    cpuEmitCopy(beginKernel(kernels), shape);
+    *slot = endKernel(kernels);
+  }
+  return ((const Kernel *)*slot)->number;
+}
+
 // One thread's part: every `count`th kernel from `first`.
 typedef struct Share {
   const CpuKernels *kernels;

@@ -97,6 +97,8 @@ static void emitLoop(CpuScope *scope, const CpuLoop *loop, Value begin, Value en
                      Inside inside) {
   CpuEmitter *e = scope->e;
   hoistFrom(scope, inside.expr);
+  if (loop->width > 1)
+    cpuAimGuardedLoads(scope, loop);
   if (!loop->extent.terms && loop->extent.constant <= loop->width && loop->extent.constant) {
     emitStep(scope, loop, begin, isWhole ? nullptr : end, inside);
   } else if (isWhole || e->machine->hasCheapMasks) {
@@ -189,6 +191,7 @@ void cpuEmitNest(CpuEmitter *e, const CpuNest *nest, CpuArguments *buffers) {
                     buffers,
                     LLVMGetInsertBlock(e->builder),
                     .values = FX_NEW(arena, Value, nest->exprs.count),
+                    .aimed = FX_NEW(arena, Value, nest->exprs.count),
                     .visits = FX_NEW(arena, size_t, nest->exprs.count)};
   for (size_t i = 0; i < nest->loopCount; i++)
     if (nest->merged & nest->loops[i].bit)

@@ -1,9 +1,6 @@
 // Loads and stores, and the conversions between a dtype in memory and in a register.
 #include "targets/cpu/codegen/emit.h"
 
-// The most that one load reads: four vectors of 64-bit elements.
-static constexpr unsigned widestLoadBytes = 512;
-
 static LLVMTypeRef storedType(CpuEmitter *e, FxDtype dtype, unsigned width) {
   if (dtype != FX_F16)
     return cpuType(e, dtype == FX_BOOL ? FX_I8 : dtype == FX_BF16 ? FX_I16 : dtype, width);
@@ -56,6 +53,10 @@ Value cpuAdvance(CpuEmitter *e, Value pointer, Value bytes) {
   return cpuElement(e, FX_I8, pointer, bytes);
 }
 
+Value cpuAdvanceBy(CpuEmitter *e, Value pointer, Value count, Value stride) {
+  return cpuAdvance(e, pointer, cpuOp(e, LLVMMul, count, stride));
+}
+
 static Value field(CpuEmitter *e, size_t offset) {
   return cpuAdvance(e, e->argument, cpuIndex(e, (int64_t)offset));
 }
@@ -68,17 +69,8 @@ Value cpuPointerField(CpuEmitter *e, size_t offset) {
   return LLVMBuildLoad2(e->builder, LLVMTypeOf(e->argument), field(e, offset), "");
 }
 
-static Value zeros(CpuEmitter *e) {
-  Value global = LLVMGetNamedGlobal(e->module, "zeros");
-  if (global)
-    return global;
-  LLVMTypeRef type = LLVMArrayType2(cpuType(e, FX_I8, 1), widestLoadBytes);
-  global = LLVMAddGlobal(e->module, type, "zeros");
-  LLVMSetInitializer(global, LLVMConstNull(type));
-  LLVMSetLinkage(global, LLVMPrivateLinkage);
-  LLVMSetGlobalConstant(global, true);
-  LLVMSetAlignment(global, 64);
-  return global;
+Value cpuOrZeros(CpuEmitter *e, Value guard, Value pointer) {
+  return cpuChoose(e, guard, pointer, cpuPointerField(e, offsetof(CpuFrame, zeros)));
 }
 
 static Value maskedCall(CpuEmitter *e, const char *name, FxDtype dtype, LLVMTypeRef type,
@@ -101,7 +93,7 @@ Value cpuRead(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer, Value
     return fromStored(e, dtype, maskedCall(e, name, dtype, type, arguments, 0));
   }
   if (mask)
-    pointer = cpuChoose(e, mask, pointer, zeros(e));
+    pointer = cpuOrZeros(e, mask, pointer);
   Value load = LLVMBuildLoad2(e->builder, type, pointer, "");
   LLVMSetAlignment(load, fxDtypeBytes(dtype));
   return fromStored(e, dtype, load);
@@ -125,9 +117,9 @@ void cpuWrite(CpuEmitter *e, FxDtype dtype, Value value, Value pointer, Value ma
     store(e, (const void *)arguments);
 }
 
-void cpuFailIf(CpuEmitter *e, Value condition, FxErrorKind kind) {
+void cpuFailIf(CpuEmitter *e, Value condition, int64_t failure) {
   if (!LLVMIsNull(condition)) {
-    Value failure = field(e, offsetof(CpuFrame, failure));
-    cpuWrite(e, FX_I64, cpuIndex(e, kind), failure, cpuAny(e, condition));
+    Value address = field(e, offsetof(CpuFrame, failure));
+    cpuWrite(e, FX_I64, cpuIndex(e, failure), address, cpuAny(e, condition));
   }
 }

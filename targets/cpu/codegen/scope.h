@@ -16,6 +16,7 @@ typedef struct CpuScope {
   Value mask; // The lanes inside the vector loop's range; null if all are.
 
   Value *values;              // By expression.
+  Value *aimed;               // By load: where it reads at the vector loop's index 0, if known.
   FX_VECTOR(size_t) computed; // In order, so that leaving a loop can forget those inside.
   size_t *visits, visit;
 } CpuScope;
@@ -24,6 +25,8 @@ typedef struct CpuScope {
 Value cpuValue(CpuScope *scope, const CpuExpr *expr);
 // A size that is the same in all lanes, or else its value in the first.
 Value cpuSize(CpuScope *scope, FxSize size);
+// Before the vector loop `loop`: settles the guards that are the same all through it.
+void cpuAimGuardedLoads(CpuScope *scope, const CpuLoop *loop);
 void cpuEmitStore(CpuScope *scope, const CpuExpr *access, Value value, Value guard);
 // loops.c
 Value cpuEmitReduction(CpuScope *scope, const CpuExpr *reduction);

@@ -10,20 +10,29 @@ typedef struct Tile {
   size_t sumCount;
 } Tile;
 
-static Value scaled(CpuEmitter *e, Value pointer, Value count, Value stride) {
-  return cpuAdvance(e, pointer, cpuOp(e, LLVMMul, count, stride));
+// Into the second-level cache: the line is for a later tile, and must not crowd out this one's.
+static void prefetch(CpuEmitter *e, Value line) {
+  LLVMTypeRef type = LLVMTypeOf(line), i32 = cpuType(e, FX_I32, 1);
+  Value arguments[] = {line, LLVMConstInt(i32, 0, false), LLVMConstInt(i32, 2, false),
+                       LLVMConstInt(i32, 1, false)};
+  cpuCallIntrinsic(e, "llvm.prefetch", &type, 1, arguments, FX_COUNT(arguments));
 }
 
-// Into the second-level cache: the lines are for a later tile, and must not crowd out this one's.
-static void prefetch(Tile *tile, Value first, int64_t lines) {
-  CpuEmitter *e = tile->e;
-  LLVMTypeRef type = LLVMTypeOf(first), i32 = cpuType(e, FX_I32, 1);
+static void prefetchPeriod(CpuEmitter *e, Value line) {
   Value stride = cpuField(e, offsetof(CpuTile, prefetchStride));
-  for (int64_t i = 0; i < lines; i++, first = cpuAdvance(e, first, stride)) {
-    Value arguments[] = {first, LLVMConstInt(i32, 0, false), LLVMConstInt(i32, 2, false),
-                         LLVMConstInt(i32, 1, false)};
-    cpuCallIntrinsic(e, "llvm.prefetch", &type, 1, arguments, FX_COUNT(arguments));
-  }
+  Value count = cpuField(e, offsetof(CpuTile, prefetchLines));
+  CpuFor lines = cpuBeginFor(e, cpuIndex(e, 0), count, &line, 1);
+  prefetch(e, line);
+  line = cpuAdvance(e, line, stride);
+  cpuEndFor(e, &lines, cpuIndex(e, 1));
+}
+
+// The offset of position `index` along the rows or the depth. `along` is a stride or a table.
+static Value offsetOf(const Tile *tile, Value along, Value index) {
+  CpuEmitter *e = tile->e;
+  return tile->shape.kind == CPU_WINDOWS
+             ? cpuRead(e, FX_I64, 1, cpuElement(e, FX_I64, along, index), nullptr)
+             : cpuOp(e, LLVMMul, index, along);
 }
 
 static void accumulate(Tile *tile, int64_t row, Value factor, const Value *units) {
@@ -33,15 +42,15 @@ static void accumulate(Tile *tile, int64_t row, Value factor, const Value *units
   }
 }
 
-static void emitOuterStep(Tile *tile, Value k, Value depthStride) {
+static void emitOuterStep(Tile *tile, Value k, Value along) {
   CpuEmitter *e = tile->e;
   CpuTileShape shape = tile->shape;
-  Value lanes = scaled(e, tile->lanes, k, tile->lanePitch), units[cpuMostUnits];
+  Value lanes = cpuAdvanceBy(e, tile->lanes, k, tile->lanePitch), units[cpuMostUnits];
   for (int64_t unit = 0; unit < shape.units; unit++)
     units[unit] =
         cpuRead(e, shape.dtype, tile->width,
                 cpuElement(e, shape.dtype, lanes, cpuIndex(e, unit * tile->width)), nullptr);
-  Value offset = cpuOp(e, LLVMMul, k, depthStride);
+  Value offset = offsetOf(tile, along, k);
   for (int64_t row = 0; row < shape.rows; row++) {
     Value element = cpuRead(e, shape.rowDtype, 1, cpuAdvance(e, tile->rows[row], offset), nullptr);
     element = cpuEmitCast(e, shape.rowDtype, shape.dtype, element);
@@ -52,7 +61,7 @@ static void emitOuterStep(Tile *tile, Value k, Value depthStride) {
 static Value sumAddress(Tile *tile, int64_t outer, int64_t inner) {
   CpuEmitter *e = tile->e;
   Value sums = cpuPointerField(e, offsetof(CpuTile, sums));
-  sums = scaled(e, sums, cpuIndex(e, outer), cpuField(e, offsetof(CpuTile, sumPitch)));
+  sums = cpuAdvanceBy(e, sums, cpuIndex(e, outer), cpuField(e, offsetof(CpuTile, sumPitch)));
   return cpuElement(e, tile->shape.dtype, sums, cpuIndex(e, inner));
 }
 
@@ -81,17 +90,19 @@ static void emitResults(Tile *tile, const Value *results, size_t count, int64_t 
 
 static void emitOuter(Tile *tile) {
   CpuEmitter *e = tile->e;
-  Value stretch = cpuIndex(e, cpuPrefetchPeriod),
-        stride = cpuField(e, offsetof(CpuTile, depthStride));
+  Value stretch = cpuIndex(e, cpuPrefetchPeriod);
+  Value along = tile->shape.kind == CPU_WINDOWS
+                    ? cpuPointerField(e, offsetof(CpuTile, depthOffsets))
+                    : cpuField(e, offsetof(CpuTile, depthStride));
   tile->sums[tile->sumCount] = cpuPointerField(e, offsetof(CpuTile, prefetch));
   CpuFor stretches = cpuBeginFor(e, cpuIndex(e, 0), tile->depth, tile->sums, tile->sumCount + 1);
   Value *ahead = &tile->sums[tile->sumCount];
-  prefetch(tile, *ahead, cpuPrefetchLines);
+  prefetchPeriod(e, *ahead);
   *ahead = cpuAdvance(e, *ahead, cpuField(e, offsetof(CpuTile, prefetchAdvance)));
   Value end = cpuOp(e, LLVMAdd, stretches.index, stretch);
   end = cpuIntrinsic(e, "llvm.smin", end, tile->depth, nullptr);
   CpuFor steps = cpuBeginFor(e, stretches.index, end, tile->sums, tile->sumCount);
-  emitOuterStep(tile, steps.index, stride);
+  emitOuterStep(tile, steps.index, along);
   cpuEndFor(e, &steps, cpuIndex(e, 1));
   cpuEndFor(e, &stretches, stretch);
   emitResults(tile, tile->sums, tile->sumCount, tile->shape.units);
@@ -100,26 +111,22 @@ static void emitOuter(Tile *tile) {
 static void emitDotSteps(Tile *tile, Value begin, Value end, bool isMasked) {
   CpuEmitter *e = tile->e;
   CpuTileShape shape = tile->shape;
-  Value ahead = cpuPointerField(e, offsetof(CpuTile, prefetch)), units[cpuMostUnits];
+  Value ahead = cpuField(e, offsetof(CpuTile, prefetchStride)), units[cpuMostUnits];
   CpuFor steps = cpuBeginFor(e, begin, end, tile->sums, tile->sumCount);
   Value k = steps.index;
   Value mask = isMasked ? cpuFirstLanes(e, cpuOp(e, LLVMSub, end, k), tile->width) : nullptr;
-  if (!isMasked)
-    prefetch(tile, cpuElement(e, shape.rowDtype, ahead, k), shape.rows);
   for (int64_t unit = 0; unit < shape.units; unit++) {
-    Value lane = scaled(e, tile->lanes, cpuIndex(e, unit), tile->lanePitch);
+    Value lane = cpuAdvanceBy(e, tile->lanes, cpuIndex(e, unit), tile->lanePitch);
     units[unit] = cpuRead(e, shape.dtype, tile->width, cpuElement(e, shape.dtype, lane, k), mask);
   }
   for (int64_t row = 0; row < shape.rows; row++) {
     Value address = cpuElement(e, shape.rowDtype, tile->rows[row], k);
+    if (!isMasked)
+      prefetch(e, cpuAdvance(e, address, ahead));
     Value elements = cpuRead(e, shape.rowDtype, tile->width, address, mask);
     accumulate(tile, row, cpuEmitCast(e, shape.rowDtype, shape.dtype, elements), units);
   }
   cpuEndFor(e, &steps, cpuIndex(e, tile->width));
-}
-
-static Value join(CpuEmitter *e, Value a, Value b) {
-  return LLVMBuildShuffleVector(e->builder, a, b, cpuRamp(e, FX_I32, 2 * cpuWidth(a), 0, 1), "");
 }
 
 static void emitDot(Tile *tile) {
@@ -133,8 +140,8 @@ static void emitDot(Tile *tile) {
   int64_t units = tile->shape.units;
   for (int64_t unit = 0; unit < units; unit++) {
     const Value *sums = tile->sums + unit;
-    Value low = join(e, sums[0], sums[units]);
-    Value all = join(e, low, join(e, sums[2 * units], sums[3 * units]));
+    Value low = cpuJoin(e, sums[0], sums[units]);
+    Value all = cpuJoin(e, low, cpuJoin(e, sums[2 * units], sums[3 * units]));
     for (unsigned half = cpuWidth(all) / 2; half >= cpuDotRows; half /= 2) {
       Value even = cpuShuffle(e, all, half, 0, 2);
       all = cpuOp(e, LLVMFAdd, even, cpuShuffle(e, all, half, 1, 2));
@@ -150,14 +157,15 @@ void cpuEmitTile(CpuEmitter *e, CpuTileShape shape) {
   tile.lanePitch = cpuField(e, offsetof(CpuTile, lanePitch));
   tile.depth = cpuField(e, offsetof(CpuTile, depth));
   Value first = cpuPointerField(e, offsetof(CpuTile, rows));
-  Value stride = cpuField(e, offsetof(CpuTile, rowStride));
+  Value along = shape.kind == CPU_WINDOWS ? cpuPointerField(e, offsetof(CpuTile, rowOffsets))
+                                          : cpuField(e, offsetof(CpuTile, rowStride));
   Value last = cpuOp(e, LLVMSub, cpuField(e, offsetof(CpuTile, rowCount)), cpuIndex(e, 1));
-  for (int64_t row = 0; row < shape.rows; row++)
-    tile.rows[row] =
-        row ? scaled(e, first, cpuIntrinsic(e, "llvm.smin", cpuIndex(e, row), last, nullptr),
-                     stride)
-            : first;
+  for (int64_t row = 0; row < shape.rows; row++) {
+    Value index =
+        row ? cpuIntrinsic(e, "llvm.smin", cpuIndex(e, row), last, nullptr) : cpuIndex(e, 0);
+    tile.rows[row] = cpuAdvance(e, first, offsetOf(&tile, along, index));
+  }
   for (size_t i = 0; i < tile.sumCount; i++)
     tile.sums[i] = LLVMConstNull(cpuType(e, shape.dtype, tile.width));
-  (shape.isDot ? emitDot : emitOuter)(&tile);
+  (shape.kind == CPU_DOT ? emitDot : emitOuter)(&tile);
 }

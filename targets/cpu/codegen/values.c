@@ -181,8 +181,30 @@ static Value loadStrided(CpuScope *scope, FxDtype dtype, Value first, int64_t st
   return cpuShuffle(e, cpuRead(e, dtype, span, first, mask), width, 0, stride);
 }
 
+void cpuAimGuardedLoads(CpuScope *scope, const CpuLoop *loop) {
+  if (loop->extent.terms || loop->extent.constant > cpuZeroBytes / 16)
+    return;
+  scope->indices[loop - scope->nest->loops] = cpuIndex(scope->e, 0);
+  FX_EACH (item, scope->nest->exprs) {
+    const CpuExpr *load = *item, *guard = load->operands[0];
+    FxSize stride;
+    if (load->op == CPU_LOAD && guard && scope->values[guard->id] &&
+        (load->uses & ~scope->bound) == loop->bit &&
+        cpuStride(scope->nest, load->size, loop, &stride) && fxSizeIs(stride, 1)) {
+      Value base = readBase(scope, load->buffer);
+      Value first = cpuElement(scope->e, load->dtype, base, cpuSize(scope, load->size));
+      scope->aimed[load->id] = cpuOrZeros(scope->e, scope->values[guard->id], first);
+    }
+  }
+}
+
 static Value emitLoad(CpuScope *scope, const CpuExpr *load, Value guard) {
   CpuEmitter *e = scope->e;
+  if (scope->aimed[load->id]) {
+    Value index = scope->indices[scope->vector - scope->nest->loops];
+    Value pointer = cpuElement(e, load->dtype, scope->aimed[load->id], index);
+    return cpuRead(e, load->dtype, widthOf(scope), pointer, scope->mask);
+  }
   int64_t stride;
   Value pointer = address(scope, load, true, &stride), mask = cpuBoth(e, guard, scope->mask);
   if (stride == 1)
@@ -228,7 +250,8 @@ static Value compute(CpuScope *scope, const CpuExpr *expr) {
     return a;
   case CPU_CHECK:
     Value isActive = cpuBoth(e, b, scope->mask);
-    cpuFailIf(e, cpuBoth(e, LLVMBuildNot(e->builder, a, ""), isActive), FX_ERROR_INDEX);
+    cpuFailIf(e, cpuBoth(e, LLVMBuildNot(e->builder, a, ""), isActive),
+              expr->integer ? expr->integer : FX_ERROR_INDEX);
     return a;
   case CPU_AFTER:
     return a;

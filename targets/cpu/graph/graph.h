@@ -68,12 +68,18 @@ typedef struct CpuNode {
   const int64_t *axes, *steps;
 
   size_t id;
+  const struct CpuConvolution *convolution; // For the matmul of weights and windows.
   size_t userCount;
   bool isResult;
   // For a stored node, the contraction that computes it as its epilogue, and the way from there.
   const struct CpuPath *fused;
   const struct CpuTensor *tensor; // Where a stored node is, once it has been scheduled.
 } CpuNode;
+
+typedef struct CpuConvolution {
+  CpuNode *input;  // With its padding.
+  bool isPlain3x3; // In two dimensions, with no stride, dilation or groups.
+} CpuConvolution;
 
 // A node, and the chain of its users up to a stored one.
 typedef struct CpuPath {

@@ -153,13 +153,23 @@ static CpuNode *convolveDepthwise(CpuGraph *graph, CpuNode *patches, CpuNode *we
                                   FxSize outputsPerGroup) {
   size_t spatial = weight->rank - 2, rank = 3 + 2 * spatial;
   FxSize shape[cpuMostAxes] = {patches->shape[0], patches->shape[1], outputsPerGroup};
-  int64_t patchAxes[cpuMostAxes] = {0, 1, -1}, weightAxes[cpuMostAxes] = {-1, 0, 1};
+  int64_t patchAxes[cpuMostAxes] = {0, 1, -1}, order[cpuMostAxes];
+  int64_t weightAxes[cpuMostAxes] = {-1, (int64_t)spatial, (int64_t)spatial + 1};
   for (size_t i = 3; i < rank; i++) {
     shape[i] = patches->shape[i - 1];
     patchAxes[i] = (int64_t)i - 1;
-    weightAxes[i] = i < 3 + spatial ? -1 : (int64_t)(i - spatial);
+    weightAxes[i] = i < 3 + spatial ? -1 : (int64_t)(i - spatial - 3);
   }
-  weight = splitAxis(graph, weight, 0, shape[1], outputsPerGroup);
+  for (size_t i = 0; i < spatial + 2; i++)
+    order[i] = (int64_t)((i + 2) % (spatial + 2));
+  // The weights are copied with their channels last, so that vectors can run along those.
+  FxSize split[cpuMostAxes] = {shape[1], outputsPerGroup};
+  memcpy(split + 2, weight->shape + 2, spatial * sizeof *split);
+  weight = cpuTranspose(graph, cpuReshape(graph, weight, spatial + 2, split), order);
+  FxSize count = fxSizeProduct(weight->shape, weight->rank);
+  CpuNode *flat = cpuReshape(graph, weight, 1, &count);
+  flat->isStored = true;
+  weight = cpuReshape(graph, flat, weight->rank, weight->shape);
   CpuNode *products =
       multiplyViews(graph, dtype, rank, shape, patches, patchAxes, weight, weightAxes);
   return reduceWindow(graph, products, CPU_ADD, spatial);
@@ -170,6 +180,11 @@ CpuNode *cpuConv(CpuGraph *graph, CpuNode *x, CpuNode *weight, FxDtype dtype, co
   size_t spatial = x->rank - 2;
   FxSize groupCount = fxNumber(groups), outputs = fxSizeFloorDiv(shape[1], groupCount);
   CpuNode *patches = slideWindow(graph, x, cpuConstant(graph, x->dtype, 0), 2, shape + 2, window);
+  CpuConvolution convolution = {patches->operands ? patches->operands[0] : nullptr,
+                                spatial == 2 && groups == 1};
+  for (size_t i = 0; i < spatial; i++)
+    convolution.isPlain3x3 &=
+        fxSizeIs(window.extents[i], 3) && window.strides[i] == 1 && window.dilations[i] == 1;
   if (groups > 1 && fxSizeIs(weight->shape[1], 1))
     return cpuReshape(graph, convolveDepthwise(graph, patches, weight, dtype, outputs), x->rank,
                       shape);
@@ -187,6 +202,8 @@ CpuNode *cpuConv(CpuGraph *graph, CpuNode *x, CpuNode *weight, FxDtype dtype, co
       cpuReshape(graph, patches, 3, (FxSize[]){groupCount, depth, fxSizeMul(shape[0], pixels)});
   weight = cpuReshape(graph, weight, 3, (FxSize[]){groupCount, outputs, depth});
   CpuNode *product = cpuMatmul(graph, weight, patches, dtype);
+  if (product->op == CPU_MATMUL && convolution.input)
+    product->convolution = fxArenaCopy(graph->arena, &convolution, sizeof convolution);
   product = cpuReshape(graph, product, 3, (FxSize[]){shape[1], shape[0], pixels});
   return cpuReshape(graph, cpuTranspose(graph, product, (int64_t[]){1, 0, 2}), x->rank, shape);
 }

@@ -8,9 +8,9 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *, int64_t threads) 
   work.panels = cpuCeilDiv(work.units, tiles->mostUnits);
   work.packedPitch = work.sumsPitch = cpuCeilDiv(work.units, work.panels) * tiles->unit;
   int64_t rowBytes = work.sumsPitch * attention->elementBytes;
-  work.scratchBytes[CPU_PACKED] = attention->scores.depth * rowBytes;
-  work.scratchBytes[CPU_SCORES] = (attention->scores.rows + cpuRowBlock) * rowBytes;
-  work.scratchBytes[CPU_SUMS] = (attention->values.rows + cpuRowBlock) * rowBytes;
+  work.scratchBytes[CPU_PACKED] = (attention->scores.depth + cpuTransposedRows) * rowBytes;
+  work.scratchBytes[CPU_SCORES] = (attention->scores.rows + cpuRowGroup) * rowBytes;
+  work.scratchBytes[CPU_SUMS] = (attention->values.rows + cpuRowGroup) * rowBytes;
   work.scratchBytes[CPU_TOTALS] = rowBytes;
   double cycles = (double)(step->batch * work.units) * (double)attention->scores.rows *
                   (double)(attention->scores.depth + 16);
@@ -20,10 +20,10 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *, int64_t threads) 
 
 static void multiply(const CpuWorker *worker, const CpuProduct *product, int64_t batch,
                      int64_t units, CpuTile tile) {
-  tile.prefetch = tile.rows = cpuMatrixAt(worker, &product->matrix, batch);
+  tile.rows = cpuMatrixAt(worker, &product->matrix, batch, 0, 0);
   tile.rowStride = product->matrix.stride;
   tile.depthStride = product->matrix.depthStride;
-  cpuRunTiles(worker, &product->tiles, units, tile, tile.sumPitch, 0);
+  cpuRunTiles(worker, &product->tiles, units, &tile, &(CpuAhead){});
 }
 
 static void runPanel(const CpuStep *step, const CpuWork *work, int64_t batch, int64_t panel,
@@ -38,13 +38,14 @@ static void runPanel(const CpuStep *step, const CpuWork *work, int64_t batch, in
   frame->ranges[CPU_BATCH] = (CpuRange){batch, batch + 1};
   frame->ranges[CPU_ROWS] = (CpuRange){0, attention->values.rows};
   frame->ranges[CPU_LANES] = lanes;
-  frame->parameters[CPU_PACKED_PITCH] = frame->parameters[CPU_SUMS_PITCH] = work->sumsPitch;
+  frame->parameters[CPU_SUMS_PITCH] = work->sumsPitch;
   frame->parameters[CPU_KEYS] = keys;
-  for (CpuScratch slot = 0; slot < CPU_SCRATCHES; slot++)
-    cpuAimScratch(worker, slot, lanes.begin * attention->elementBytes);
-
   char *const *scratch = worker->scratch;
-  cpuCallKernel(worker, attention->pack);
+  for (CpuScratch slot = 0; slot < CPU_SCRATCHES; slot++)
+    cpuAimScratch(worker, slot, scratch[slot], lanes.begin * attention->elementBytes);
+
+  CpuPanel queries = {scratch[CPU_PACKED], work->packedPitch, attention->elementBytes};
+  cpuPackPanel(worker, &attention->pack, queries, lanes, (CpuRange){0, attention->scores.depth});
   multiply(worker, &attention->scores, batch, units,
            (CpuTile){.lanes = scratch[CPU_PACKED],
                      .sums = scratch[CPU_SCORES],

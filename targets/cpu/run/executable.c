@@ -190,10 +190,11 @@ static bool runInstance(const CpuExecutable *executable, Instance *instance,
                                  ? (char *)executable->sections[CPU_DATA_SECTION] + buffer.place
                                  : workspace + buffer.place;
   }
+  alignas(64) static char zeros[cpuZeroBytes];
   CpuRun run = {instance->steps,
                 instance->work,
                 executable->stepCount,
-                {{instance->addresses, .sizes = call->sizes},
+                {{instance->addresses, .sizes = call->sizes, .zeros = zeros},
                  &executable->code,
                  (const int64_t *)executable->sections[CPU_ARGUMENTS]},
                 instance->scratchOffsets[CPU_SCRATCHES]};

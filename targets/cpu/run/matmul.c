@@ -1,67 +1,87 @@
-// Runs a matmul. A thread packs a block of lanes over the whole depth, and keeps it while it goes
-// down the rows. The sums of a block of rows gather in its scratch, and go straight to the
-// epilogue.
+// Runs a matmul. A thread packs a block of lanes into panels, which stay in its second-level cache,
+// and passes over them with one group of rows after another. The sums of a group gather in its
+// scratch, and go straight to the epilogue. Where the whole depth does not fit, a block of rows
+// takes one block of depth at a time. Meanwhile the tiles fetch what comes next of the larger
+// operand.
 #include "targets/cpu/run/tiles.h"
 
-static constexpr int64_t cacheLine = 64;
 // With more rows than this, packing a panel pays even where tiles could read it in place.
-static constexpr int64_t mostRowsInPlace = 96;
+static constexpr int64_t mostRowsInPlace = 8;
+// A group takes so few more rows along rather than leave them to a group of their own.
+static constexpr int64_t mostExtraRows = 8;
+// Less depth than this would spend too much on adding up the sums of the blocks.
+static constexpr int64_t leastDepthBlock = 256;
+// With a block of fewer vectors of lanes, the rows would arrive too slowly from beyond the cache.
+static constexpr int64_t leastBlockUnits = 8;
+static constexpr int64_t mostPanels = 64;
 
-static int64_t roundDown(int64_t count, int64_t multiple) {
-  return cpuMax(1, count / multiple) * multiple;
-}
-
-// Cuts `count` into equal blocks of at most about `most`.
-static int64_t evenBlock(int64_t count, int64_t most) {
-  return cpuRoundUp(cpuCeilDiv(count + !count, cpuCeilDiv(count + !count, most)),
-                    cpuPrefetchPeriod);
-}
-
-// Sets the blocks of rows and depth, and returns how many panels a block of lanes should have.
+// Sets the blocks of depth, and returns how many panels a block of lanes should have.
 static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
   auto matmul = &step->matmul;
-  int64_t rows = matmul->product.rows, depth = matmul->product.depth;
-  int64_t panelBytes = cpuMax(1, cpuCeilDiv(work->units, work->panels + !work->panels)) *
-                       matmul->product.tiles.unit * matmul->elementBytes;
+  int64_t depth = matmul->product.depth;
+  int64_t panelBytes = work->packedPitch * matmul->elementBytes;
   if (work->isInPlace) {
     // Short blocks of depth go along the operand's own rows, as its memory does.
-    work->rowBlock = cpuRoundUp(rows, cpuRowBlock);
-    work->depthBlock = cpuMin(128, cpuRoundUp(4 * rows, cpuPrefetchPeriod));
-    return cpuMax(1, machine->level2Bytes / 8 / (cpuRoundUp(rows, 8) * panelBytes));
+    work->depthBlock = cpuPrefetchPeriod;
+    return machine->level2Bytes / 8 / (work->depthBlock * panelBytes);
   }
-  // Dot tiles keep their lanes in the first-level cache, and outer tiles in the second.
-  int64_t room = matmul->isDot
-                     ? machine->level2Bytes / 4 / step->lanes * matmul->product.tiles.mostUnits
-                     : machine->level2Bytes / 4;
-  work->depthBlock = evenBlock(depth, roundDown(room / panelBytes, cpuPrefetchPeriod));
-  work->rowBlock = work->depthBlock < depth ? 4 * cpuRowBlock : matmul->rowGranule;
-  if (matmul->isDot)
-    return work->panels;
-  // Where sums are shallow, wider blocks let the epilogue write longer runs.
-  return cpuMax(1, cpuMin(4, machine->level1Bytes / 2 / (cpuMax(1, depth) * panelBytes)));
+  int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
+  int64_t fitting = machine->level2Bytes / 2 / ((depth + !depth) * panelBytes);
+  int64_t wanted = cpuMin(work->panels, leastBlockUnits / matmul->product.tiles.mostUnits);
+  if (work->fetchesLanes) {
+    fitting /= 2;
+    wanted = cpuMin(work->panels, widest);
+  }
+  work->isResident = !matmul->pack.isCopy || fitting >= wanted || depth <= leastDepthBlock;
+  if (work->isResident) {
+    work->depthBlock = depth + !depth;
+    return cpuMax(1, cpuMin(widest, fitting));
+  }
+  int64_t panels = cpuMin(work->panels, widest);
+  int64_t most = cpuMax(leastDepthBlock, machine->level2Bytes / 4 / (panels * panelBytes));
+  work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
+  return cpuMax(1, cpuMin(panels, machine->level2Bytes / 3 / (work->depthBlock * panelBytes)));
 }
 
-static void sizeScratch(const CpuStep *step, CpuWork *work) {
+// Threads take lanes or rows, whichever leaves each with less to read.
+static void chooseChunks(const CpuStep *step, int64_t threads, CpuWork *work) {
+  const CpuProduct *product = &step->matmul.product;
+  double cycles = (double)step->batch * (double)(product->rows + 4) * (double)(product->depth + 8) *
+                  (double)(work->units + 1) / 2;
+  int64_t tasks = cpuTaskCount(cycles, INT64_MAX, threads);
+  // Unless the panels stay, each chunk of rows packs them again.
+  int64_t most = cpuMax(1, product->rows / (work->isResident ? cpuRowGroup : 8 * cpuRowGroup));
+  if (step->batch * work->laneBlocks < tasks &&
+      (step->lanes > product->rows || work->laneBlocks > 1 || most < threads))
+    work->laneBlocks = cpuMax(1, cpuMin(work->panels, cpuRoundUp(work->laneBlocks, threads)));
+  int64_t blocks = step->batch * work->laneBlocks;
+  work->rowChunks = cpuMin(most, cpuCeilDiv(tasks, blocks));
+  if (blocks % threads && work->rowChunks > threads)
+    work->rowChunks -= work->rowChunks % threads;
+  work->taskCount = cpuMin(tasks == 1 ? 1 : 4 * tasks, blocks * work->rowChunks);
+}
+
+static int64_t panelBytes(const CpuStep *step, const CpuWork *work) {
+  return cpuRoundUp(work->depthBlock, cpuTransposedRows) * work->packedPitch *
+         step->matmul.elementBytes;
+}
+
+static void sizeScratch(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
   auto matmul = &step->matmul;
-  int64_t unit = matmul->product.tiles.unit, bytes = matmul->elementBytes;
-  int64_t depth = matmul->product.depth, line = cacheLine / bytes;
-  int64_t widest = work->panels ? cpuCeilDiv(work->units, work->panels) * unit : 0;
+  int64_t bytes = matmul->elementBytes, line = cpuCacheLine / bytes;
+  int64_t panels = cpuCeilDiv(work->panels, work->laneBlocks);
   int64_t lanes =
-      cpuCeilDiv(work->panels, work->laneBlocks) * widest + cpuRoundUp(work->leftovers, unit);
-  if (matmul->isDot) {
-    work->packedPitch = cpuRoundUp(depth, line) | line;
-    work->sumsPitch = work->rowBlock;
-    work->scratchBytes[CPU_PACKED] = step->lanes * work->packedPitch * bytes;
-    work->scratchBytes[CPU_SUMS] = step->lanes * work->sumsPitch * bytes;
-    return;
-  }
+      panels * work->packedPitch + cpuRoundUp(work->leftovers, matmul->product.tiles.unit);
   // An odd number of lines spreads the rows of a wide block over the cache's sets.
   work->sumsPitch = lanes > 4 * line ? cpuRoundUp(lanes, line) | line : lanes;
-  work->packedPitch = work->isInPlace ? widest : work->sumsPitch;
-  work->scratchBytes[CPU_PACKED] = depth * work->packedPitch * bytes;
-  work->scratchBytes[CPU_SUMS] = (work->rowBlock + cpuRowBlock) * work->sumsPitch * bytes;
-  work->scratchBytes[CPU_SCORES] = work->leftovers * cpuRoundUp(depth, line) * bytes;
-  work->scratchBytes[CPU_TOTALS] = work->leftovers * work->rowBlock * bytes;
+  int64_t rows = cpuCeilDiv(matmul->product.rows, work->rowChunks) + cpuRowGranule;
+  int64_t most = cpuMax(cpuRowGroup, machine->level2Bytes / 3 / (work->sumsPitch * bytes));
+  work->rowBlock = work->isResident ? matmul->rowGroup : cpuEvenBlock(rows, most, matmul->rowGroup);
+  work->scratchBytes[CPU_PACKED] = panels * panelBytes(step, work);
+  work->scratchBytes[CPU_SUMS] = (work->rowBlock + cpuRowGroup) * work->sumsPitch * bytes;
+  cpuSizeDots(step, work->leftovers, work);
+  if (matmul->hasWindows)
+    work->scratchBytes[CPU_SCORES] = matmul->product.depth * (int64_t)sizeof(int64_t);
 }
 
 static CpuWork divide(const CpuStep *step, const CpuMachine *machine, int64_t threads) {
@@ -69,27 +89,16 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *machine, int64_t th
   const CpuProduct *product = &matmul->product;
   if (product->rows <= 0)
     return (CpuWork){};
-  CpuWork work = {.isInPlace = matmul->isInPlace && product->rows <= mostRowsInPlace};
-  work.leftovers = matmul->leftovers.unit ? cpuLeftovers(step->lanes, product->tiles.unit) : 0;
+  CpuWork work = {.isInPlace = matmul->isInPlace && product->rows <= mostRowsInPlace,
+                  .fetchesLanes = matmul->pack.isCopy && step->lanes > product->rows};
+  work.leftovers = matmul->dots.unit ? cpuLeftovers(step->lanes, product->tiles.unit) : 0;
   work.units = cpuCeilDiv(step->lanes - work.leftovers, product->tiles.unit);
   work.panels = cpuCeilDiv(work.units, product->tiles.mostUnits);
-  work.laneBlocks = cpuMax(1, cpuCeilDiv(work.panels, chooseBlocks(step, machine, &work)));
-
-  // The matrix has to be read, however few the lanes.
-  double vectors = matmul->isDot ? (double)(work.units + 4) / (double)cpuLanes(machine, FX_F32)
-                                 : (double)(work.units + 1);
-  double cycles = (double)step->batch * (double)(product->rows + 4) * (double)(product->depth + 8) *
-                  vectors / 2;
-  int64_t tasks = cpuTaskCount(cycles, INT64_MAX, threads);
-  int64_t rowBlocks = cpuCeilDiv(product->rows, work.rowBlock);
-  if (step->batch * work.laneBlocks * rowBlocks < tasks && !matmul->isDot)
-    work.laneBlocks = cpuMax(1, cpuMin(work.panels, cpuRoundUp(work.laneBlocks, threads)));
-  work.rowChunks = cpuMin(cpuCeilDiv(product->rows, matmul->rowGranule),
-                          cpuCeilDiv(tasks, step->batch * work.laneBlocks));
-  work.rowChunks = work.isInPlace ? 1 : work.rowChunks;
-  work.taskCount =
-      cpuMin(tasks == 1 ? 1 : 4 * tasks, step->batch * work.laneBlocks * work.rowChunks);
-  sizeScratch(step, &work);
+  work.packedPitch = (work.panels ? cpuCeilDiv(work.units, work.panels) : 1) * product->tiles.unit;
+  int64_t panels = cpuMin(mostPanels, chooseBlocks(step, machine, &work));
+  work.laneBlocks = cpuMax(1, cpuCeilDiv(work.panels, panels));
+  chooseChunks(step, threads, &work);
+  sizeScratch(step, machine, &work);
   return work;
 }
 
@@ -98,167 +107,201 @@ typedef struct Block {
   const CpuStep *step;
   const CpuWork *work;
   CpuWorker *worker;
-  const char *matrix, *laneMatrix;
+  int64_t batch;
   CpuRange panels, lanes;
+  int64_t starts[mostPanels + 1]; // The first lane of each panel, and the end of the last.
+  CpuAhead ahead;
 } Block;
-
-static CpuRange panelLanes(const Block *block, int64_t panel) {
-  return cpuShare(block->step->lanes - block->work->leftovers,
-                  block->step->matmul.product.tiles.unit, panel, block->work->panels);
-}
-
-// Copies a few columns of a matrix into rows, or back.
-static void copyAcross(char *to, int64_t toLane, int64_t toStep, const char *from, int64_t fromLane,
-                       int64_t fromStep, int64_t count, const Block *block) {
-  for (int64_t lane = 0; lane < block->work->leftovers; lane++)
-    if (block->step->matmul.elementBytes == sizeof(float))
-      for (int64_t i = 0; i < count; i++)
-        ((float *)to)[lane * toLane + i * toStep] =
-            ((const float *)from)[lane * fromLane + i * fromStep];
-    else
-      for (int64_t i = 0; i < count; i++)
-        ((double *)to)[lane * toLane + i * toStep] =
-            ((const double *)from)[lane * fromLane + i * fromStep];
-}
 
 static bool hasLeftovers(const Block *block) {
   return block->work->leftovers && block->lanes.end == block->step->lanes;
 }
 
-static int64_t leftoverOffset(const Block *block) {
-  return (block->lanes.end - block->work->leftovers - block->lanes.begin) *
-         block->step->matmul.elementBytes;
+// A partial vector is always packed: in place it would read past the end.
+static bool isPacked(const Block *block, CpuRange lanes) {
+  return !block->work->isInPlace || lanes.end & (block->step->matmul.product.tiles.unit - 1);
 }
 
-static int64_t leftoverPitch(const Block *block) {
-  return cpuRoundUp(block->step->matmul.product.depth,
-                    cacheLine / block->step->matmul.elementBytes);
-}
-
-static void pack(const Block *block) {
+static void pack(const Block *block, CpuRange depth) {
   auto matmul = &block->step->matmul;
-  CpuWorker *worker = block->worker;
-  CpuRange lanes = block->lanes;
-  if (block->work->isInPlace) {
-    // Only a panel with a partial vector is packed: in place it would read past the end.
-    lanes = panelLanes(block, block->panels.end - 1);
-    if (lanes.end % matmul->product.tiles.unit == 0)
-      return;
+  CpuPanel panel = {block->worker->scratch[CPU_PACKED], block->work->packedPitch,
+                    matmul->elementBytes};
+  for (int64_t i = 0; i < cpuLength(block->panels); i++) {
+    CpuRange lanes = {block->starts[i], block->starts[i + 1]};
+    if (isPacked(block, lanes))
+      cpuPackPanel(block->worker, &matmul->pack, panel, lanes, depth);
+    panel.memory += panelBytes(block->step, block->work);
   }
-  worker->frame.ranges[CPU_LANES] = lanes;
-  cpuAimScratch(worker, CPU_PACKED, lanes.begin * matmul->elementBytes);
-  cpuCallKernel(worker, matmul->pack);
-  if (hasLeftovers(block))
-    copyAcross(worker->scratch[CPU_SCORES], leftoverPitch(block), 1,
-               worker->scratch[CPU_PACKED] + leftoverOffset(block), 1, block->work->packedPitch,
-               matmul->product.depth, block);
 }
 
-// A tile for these rows and this depth, which fetches the rows that come next.
-static CpuTile startTile(const Block *block, CpuRange rows, CpuRange depth) {
-  const CpuMatrix *matrix = &block->step->matmul.product.matrix;
-  CpuTile tile = {.rows = block->matrix + rows.begin * matrix->stride +
-                          depth.begin * matrix->depthStride,
-                  .rowCount = rows.end - rows.begin,
-                  .depth = depth.end - depth.begin,
+static void listOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets) {
+  for (int64_t position = positions.begin, run = cpuMax(1, walk->extents[0]);
+       position < positions.end;) {
+    int64_t offset = cpuWalkOffset(walk, position);
+    int64_t end = cpuMin(positions.end, cpuRoundUp(position + 1, run));
+    for (; position < end; position++, offset += walk->strides[0])
+      *offsets++ = offset;
+  }
+}
+
+static int64_t tileCount(const Block *block, int64_t rows) {
+  const CpuTiles *tiles = &block->step->matmul.product.tiles;
+  int64_t height = tiles->tall[block->work->packedPitch / tiles->unit].rows;
+  return height ? cpuLength(block->panels) * cpuCeilDiv(rows, height) : 0;
+}
+
+// What is packed after `depth` of this block: more of its depth, or the start of the next block.
+static CpuAhead nextLanes(const Block *block, int64_t rows, CpuRange depth) {
+  auto matmul = &block->step->matmul;
+  bool isLast = depth.end == matmul->product.depth;
+  const char *start =
+      cpuMatrixAt(block->worker, &matmul->pack.matrix, block->batch,
+                  isLast ? block->lanes.end : block->lanes.begin, isLast ? 0 : depth.end);
+  int64_t lanes =
+      cpuMin(cpuLength(block->lanes), block->step->lanes - (isLast ? block->lanes.end : 0));
+  return cpuAhead(&matmul->pack.matrix, start, lanes, cpuLength(depth), tileCount(block, rows),
+                  cpuLength(depth));
+}
+
+// The group after `rows`, which are of the block `all`.
+static CpuAhead nextRows(const Block *block, CpuRange all, CpuRange rows, CpuRange depth) {
+  const CpuProduct *product = &block->step->matmul.product;
+  bool turns = rows.end == all.end && depth.end < product->depth;
+  int64_t row = turns ? all.begin : rows.end;
+  int64_t k = turns ? depth.end : rows.end == all.end ? 0 : depth.begin;
+  return cpuAhead(&product->matrix,
+                  cpuMatrixAt(block->worker, &product->matrix, block->batch, row, k),
+                  cpuMin(cpuLength(rows), product->rows - row), cpuLength(depth),
+                  tileCount(block, cpuLength(rows)), cpuLength(depth));
+}
+
+static void multiply(Block *block, CpuRange rows, CpuRange depth, char *sums) {
+  auto matmul = &block->step->matmul;
+  const CpuMatrix *matrix = &matmul->product.matrix, *source = &matmul->pack.matrix;
+  const CpuWork *work = block->work;
+  const CpuWorker *worker = block->worker;
+  int64_t bytes = matmul->elementBytes, rowOffsets[3 * cpuRowGroup];
+  const char *first = cpuMatrixAt(worker, matrix, block->batch, rows.begin, depth.begin);
+  CpuTile tile = {.depth = cpuLength(depth),
                   .accumulates = depth.begin,
                   .rowStride = matrix->stride,
                   .depthStride = matrix->depthStride,
-                  .prefetchStride = matrix->stride,
-                  .prefetchAdvance = cpuPrefetchPeriod * matrix->depthStride};
-  tile.prefetch = tile.rows + cpuPrefetchLines * matrix->stride;
-  return tile;
-}
-
-static void runPanel(const Block *block, int64_t panel, CpuRange rows, CpuRange depth) {
-  auto matmul = &block->step->matmul;
-  const CpuWork *work = block->work;
-  const CpuTiles *tiles = &matmul->product.tiles;
-  int64_t bytes = matmul->elementBytes;
-  CpuRange lanes = panelLanes(block, panel);
-  int64_t first = lanes.begin - block->lanes.begin,
-          units = cpuCeilDiv(lanes.end - lanes.begin, tiles->unit);
-  CpuTile tile = startTile(block, rows, depth);
-  tile.lanePitch = work->packedPitch * bytes;
-  tile.sumPitch = work->sumsPitch * bytes;
-  tile.lanes = block->worker->scratch[CPU_PACKED];
-  tile.sums = block->worker->scratch[CPU_SUMS] + first * (matmul->isDot ? tile.sumPitch : bytes);
-  int64_t prefetchStep = tile.rowStride;
-  if (matmul->isDot) {
-    tile.lanes += first * tile.lanePitch + depth.begin * bytes;
-  } else if (!work->isInPlace || lanes.end % tiles->unit) {
-    tile.lanes += depth.begin * tile.lanePitch + (work->isInPlace ? 0 : first * bytes);
-  } else {
-    tile.lanePitch = matmul->laneMatrix.depthStride;
-    tile.lanes = block->laneMatrix + depth.begin * tile.lanePitch + lanes.begin * bytes;
-    tile.prefetch = tile.lanes + (lanes.end - lanes.begin) * bytes;
-    tile.prefetchStride = 2 * tile.lanePitch;
-    tile.prefetchAdvance = cpuPrefetchPeriod * tile.lanePitch;
-    prefetchStep = 0;
+                  .sumPitch = work->sumsPitch * bytes};
+  if (matmul->hasWindows) {
+    listOffsets(&matmul->rowWalk, rows, rowOffsets);
+    tile.depthOffsets = (const int64_t *)worker->scratch[CPU_SCORES] + depth.begin;
   }
-  cpuRunTiles(block->worker, tiles, units, tile, matmul->isDot ? bytes : tile.sumPitch,
-              prefetchStep);
+  for (int64_t i = 0; i < cpuLength(block->panels); i++) {
+    CpuRange lanes = {block->starts[i], block->starts[i + 1]};
+    tile.rows = first;
+    tile.rowOffsets = matmul->hasWindows ? rowOffsets : nullptr;
+    tile.rowCount = cpuLength(rows);
+    tile.sums = sums + (lanes.begin - block->lanes.begin) * bytes;
+    if (isPacked(block, lanes)) {
+      tile.lanes = worker->scratch[CPU_PACKED] + i * panelBytes(block->step, work);
+      tile.lanePitch = work->packedPitch * bytes;
+    } else {
+      tile.lanes = cpuMatrixAt(worker, source, block->batch, lanes.begin, depth.begin);
+      tile.lanePitch = source->depthStride;
+    }
+    const CpuTiles *tiles = &matmul->product.tiles;
+    cpuRunTiles(worker, tiles, cpuCeilDiv(cpuLength(lanes), tiles->unit), &tile, &block->ahead);
+  }
 }
 
-static void runLeftovers(const Block *block, CpuRange rows) {
-  auto matmul = &block->step->matmul;
-  char *const *scratch = block->worker->scratch;
-  CpuTile tile = startTile(block, rows, (CpuRange){0, matmul->product.depth});
-  tile.lanes = scratch[CPU_SCORES];
-  tile.lanePitch = leftoverPitch(block) * matmul->elementBytes;
-  tile.sums = scratch[CPU_TOTALS];
-  tile.sumPitch = block->work->rowBlock * matmul->elementBytes;
-  cpuRunTiles(block->worker, &matmul->leftovers, block->work->leftovers, tile, matmul->elementBytes,
-              tile.rowStride);
-  copyAcross(scratch[CPU_SUMS] + leftoverOffset(block), 1, block->work->sumsPitch,
-             scratch[CPU_TOTALS], block->work->rowBlock, 1, rows.end - rows.begin, block);
-}
-
-static void runRows(const Block *block, CpuRange rows) {
-  auto matmul = &block->step->matmul;
+// Has dot tiles compute the last lanes, and puts their sums beside the others.
+static void addLeftovers(const Block *block, CpuRange rows, char *sums) {
   const CpuWork *work = block->work;
-  int64_t depth = matmul->product.depth;
-  for (int64_t k = 0; k < depth + !depth; k += work->depthBlock)
-    for (int64_t panel = block->panels.begin; panel < block->panels.end; panel++)
-      runPanel(block, panel, rows, (CpuRange){k, cpuMin(depth, k + work->depthBlock)});
-  if (hasLeftovers(block))
-    runLeftovers(block, rows);
+  const char *dots = block->worker->scratch[CPU_TOTALS];
+  cpuRunDots(block->worker, block->step, work->leftovers, rows);
+  for (int64_t lane = 0; lane < work->leftovers; lane++)
+    for (int64_t row = 0; row < cpuLength(rows); row++) {
+      int64_t to = row * work->sumsPitch + cpuLength(block->lanes) - work->leftovers + lane;
+      if (block->step->matmul.elementBytes == sizeof(float))
+        ((float *)sums)[to] = ((const float *)dots)[lane * cpuDotSums + row];
+      else
+        ((double *)sums)[to] = ((const double *)dots)[lane * cpuDotSums + row];
+    }
+}
+
+static void finish(const Block *block, CpuRange rows, char *sums) {
   CpuWorker *worker = block->worker;
+  if (hasLeftovers(block))
+    addLeftovers(block, rows, sums);
   worker->frame.ranges[CPU_ROWS] = rows;
   worker->frame.ranges[CPU_LANES] = block->lanes;
-  int64_t first = matmul->isDot ? rows.begin : rows.begin * work->sumsPitch + block->lanes.begin;
-  cpuAimScratch(worker, CPU_SUMS, first * matmul->elementBytes);
+  int64_t first = rows.begin * block->work->sumsPitch + block->lanes.begin;
+  cpuAimScratch(worker, CPU_SUMS, sums, first * block->step->matmul.elementBytes);
   cpuCallKernel(worker, block->step->call);
 }
 
-static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, CpuWorker *worker) {
-  auto matmul = &step->matmul;
-  int64_t number = chunk / work->rowChunks, batch = number / work->laneBlocks;
-  Block block = {step,
-                 work,
-                 worker,
-                 cpuMatrixAt(worker, &matmul->product.matrix, batch),
-                 work->isInPlace ? cpuMatrixAt(worker, &matmul->laneMatrix, batch) : nullptr,
-                 cpuShare(work->panels, 1, number % work->laneBlocks, work->laneBlocks),
-                 {0, step->lanes}};
-  if (block.panels.begin)
-    block.lanes.begin = panelLanes(&block, block.panels.begin).begin;
-  if (block.panels.end < work->panels)
-    block.lanes.end = panelLanes(&block, block.panels.end).begin;
-  worker->frame.ranges[CPU_BATCH] = (CpuRange){batch, batch + 1};
-  if (worker->packedStep != step || worker->packedBlock != number)
-    pack(&block);
-  worker->packedStep = step;
-  worker->packedBlock = number;
+// The first `count` of the rows from `row` up to `end`.
+static CpuRange takeRows(int64_t row, int64_t end, int64_t count) {
+  return (CpuRange){row, end - row <= count + mostExtraRows ? end : row + count};
+}
 
-  CpuRange rows =
-      cpuShare(matmul->product.rows, matmul->rowGranule, chunk % work->rowChunks, work->rowChunks);
-  for (int64_t row = rows.begin; row < rows.end; row += work->rowBlock)
-    runRows(&block, (CpuRange){row, cpuMin(rows.end, row + work->rowBlock)});
+static void runRowBlock(Block *block, CpuRange all) {
+  auto matmul = &block->step->matmul;
+  const CpuWork *work = block->work;
+  int64_t whole = matmul->product.depth;
+  for (int64_t k = 0; k < whole + !whole; k += work->depthBlock) {
+    CpuRange depth = {k, cpuMin(whole, k + work->depthBlock)};
+    if (!work->isResident)
+      pack(block, depth);
+    if (!work->isResident && work->fetchesLanes)
+      block->ahead = nextLanes(block, cpuLength(all), depth);
+    for (CpuRange rows = {.end = all.begin}; rows.end < all.end;) {
+      rows = takeRows(rows.end, all.end, matmul->rowGroup);
+      if (!work->fetchesLanes && !matmul->hasWindows)
+        block->ahead = nextRows(block, all, rows, depth);
+      char *sums = block->worker->scratch[CPU_SUMS] +
+                   (rows.begin - all.begin) * work->sumsPitch * matmul->elementBytes;
+      multiply(block, rows, depth, sums);
+      if (depth.end == whole)
+        finish(block, rows, sums);
+    }
+  }
+}
+
+// Fills the scratch with what serves all rows.
+static void prepare(const Block *block) {
+  auto matmul = &block->step->matmul;
+  CpuRange depth = {0, matmul->product.depth};
+  if (block->work->isResident)
+    pack(block, depth);
+  if (hasLeftovers(block))
+    cpuPackDots(block->worker, block->step,
+                (CpuRange){block->lanes.end - block->work->leftovers, block->lanes.end});
+  if (matmul->hasWindows)
+    listOffsets(&matmul->depthWalk, depth, (int64_t *)block->worker->scratch[CPU_SCORES]);
+}
+
+static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, CpuWorker *worker) {
+  const CpuProduct *product = &step->matmul.product;
+  int64_t number = chunk / work->rowChunks;
+  Block block = {step, work, worker, number / work->laneBlocks,
+                 cpuShare(work->panels, 1, number % work->laneBlocks, work->laneBlocks)};
+  for (int64_t i = 0; work->panels && i <= cpuLength(block.panels); i++)
+    block.starts[i] = cpuShare(step->lanes - work->leftovers, product->tiles.unit,
+                               block.panels.begin + i, work->panels)
+                          .begin;
+  block.lanes.begin = block.starts[0];
+  block.lanes.end =
+      block.panels.end < work->panels ? block.starts[cpuLength(block.panels)] : step->lanes;
+  worker->frame.ranges[CPU_BATCH] = (CpuRange){block.batch, block.batch + 1};
+  if (!cpuHasPacked(worker, step, number))
+    prepare(&block);
+
+  CpuRange rows = cpuShare(product->rows, cpuRowGranule, chunk % work->rowChunks, work->rowChunks);
+  if (work->isResident && work->fetchesLanes)
+    block.ahead = nextLanes(&block, cpuLength(rows), (CpuRange){0, product->depth});
+  for (CpuRange part = {.end = rows.begin}; part.end < rows.end;) {
+    part = takeRows(part.end, rows.end, work->rowBlock);
+    runRowBlock(&block, part);
+  }
 }
 
 static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker) {
-  worker->frame.parameters[CPU_PACKED_PITCH] = work->packedPitch;
   worker->frame.parameters[CPU_SUMS_PITCH] = work->sumsPitch;
   CpuRange chunks =
       cpuShare(step->batch * work->laneBlocks * work->rowChunks, 1, task, work->taskCount);

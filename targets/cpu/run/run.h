@@ -47,6 +47,8 @@ typedef struct CpuWork {
   int64_t rowBlock, rowChunks, depthBlock;
   int64_t packedPitch, sumsPitch; // In elements.
   bool isInPlace;
+  bool isResident;   // The panels of a block are packed over the whole depth.
+  bool fetchesLanes; // Tiles fetch what will be packed, and not rows.
 } CpuWork;
 
 // One thread of a launch.
@@ -64,6 +66,8 @@ static inline void cpuCallKernel(CpuWorker *worker, CpuCall call) {
   ((CpuKernel *)worker->code->kernels[call.kernel])(&worker->frame);
 }
 
+static inline int64_t cpuLength(CpuRange range) { return range.end - range.begin; }
+
 // Part `part` of `parts` nearly equal ones, of `count` things in whole `granule`s.
 static inline CpuRange cpuShare(int64_t count, int64_t granule, int64_t part, int64_t parts) {
   int64_t granules = cpuCeilDiv(count, granule);
@@ -77,7 +81,8 @@ typedef struct CpuStepRunner {
   void (*run)(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker);
 } CpuStepRunner;
 
-extern const CpuStepRunner cpuMapRunner, cpuMatmulRunner, cpuAttentionRunner, cpuArgsortRunner;
+extern const CpuStepRunner cpuMapRunner, cpuMatmulRunner, cpuDotsRunner, cpuWinogradRunner,
+    cpuAttentionRunner, cpuArgsortRunner;
 
 // team.c
 const CpuStepRunner *cpuRunner(const CpuStep *step);

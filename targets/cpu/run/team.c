@@ -17,6 +17,8 @@ static constexpr int spinsBeforeYielding = 4000;
 const CpuStepRunner *cpuRunner(const CpuStep *step) {
   static const CpuStepRunner *const runners[] = {[CPU_STEP_MAP] = &cpuMapRunner,
                                                  [CPU_STEP_MATMUL] = &cpuMatmulRunner,
+                                                 [CPU_STEP_DOTS] = &cpuDotsRunner,
+                                                 [CPU_STEP_WINOGRAD] = &cpuWinogradRunner,
                                                  [CPU_STEP_ATTENTION] = &cpuAttentionRunner,
                                                  [CPU_STEP_ARGSORT] = &cpuArgsortRunner};
   return runners[step->kind];
@@ -44,6 +46,7 @@ typedef struct Team {
   int64_t size;
   Counter *cursors; // For each thread, the number after the last task taken from its runs.
   Counter done, arrivals, failure;
+  Counter retried; // The number after the last step that asked for a retry.
 } Team;
 
 static void relax() {
@@ -77,7 +80,9 @@ static bool claimTask(Counter *cursor, CpuRange range, int64_t *task) {
 static int64_t takeTasks(Team *team, int64_t member, const CpuStep *step, const CpuWork *work,
                          CpuWorker *worker) {
   // After a failure tasks are only counted, so that no later step writes into an input.
-  bool isSkipped = atomic_load_explicit(&team->failure.value, memory_order_relaxed);
+  bool isSkipped =
+      atomic_load_explicit(&team->failure.value, memory_order_relaxed) ||
+      (step->backsUp && team->retried.value != step - team->run->steps - step->backsUp + 1);
   if (team->size == 1 || work->taskCount == 1) {
     for (int64_t task = 0; task < work->taskCount && !isSkipped; task++)
       cpuRunner(step)->run(step, work, task, worker);
@@ -109,8 +114,11 @@ static void join(void *data) {
       continue;
     awaitTasks(team, work->firstTask);
     int64_t count = takeTasks(team, member, &run->steps[i], work, &worker);
-    if (worker.frame.failure)
+    if (worker.frame.failure == cpuRetry)
+      team->retried.value = (int64_t)i + 1;
+    else if (worker.frame.failure)
       team->failure.value = worker.frame.failure;
+    worker.frame.failure = 0;
     if (count)
       atomic_fetch_add_explicit(&team->done.value, count, memory_order_release);
   }

@@ -71,11 +71,11 @@ const CpuTensor *cpuScheduleAttention(CpuSchedule *schedule, const CpuNode *node
   CpuOperand keys = {attention->operands[1], false}, values = {attention->operands[2], true};
   CpuMatrix ofKeys = cpuMatrix(schedule, keys), ofValues = cpuMatrix(schedule, values);
   FxSize queries = attention->shape[2];
-  CpuEpilogue epilogue = {node, into, {attention, false}, dtype};
+  CpuEpilogue epilogue = {node, into, {attention, false}, dtype, .rowGranule = cpuRowGranule};
   CpuStep step = {CPU_STEP_ATTENTION, cpuWord(schedule, fxSizeProduct(attention->shape, 2)),
                   cpuWord(schedule, queries), cpuEpilogue(schedule, &epilogue)};
-  step.attention.scores = cpuProduct(schedule, keys, ofKeys, queries, dtype, false);
-  step.attention.values = cpuProduct(schedule, values, ofValues, queries, dtype, false);
+  step.attention.scores = cpuProduct(schedule, keys, ofKeys, queries, dtype, CPU_OUTER);
+  step.attention.values = cpuProduct(schedule, values, ofValues, queries, dtype, CPU_OUTER);
   step.attention.pack =
       cpuPack(schedule, (CpuOperand){attention->operands[0], false}, dtype, false);
   step.attention.softmax = softmax(schedule, attention, dtype);

@@ -46,17 +46,18 @@ static FxSize innermostStride(const CpuNest *nest, const CpuExpr *load, CpuGroup
 
 static CpuPlacement placeNest(const CpuNest *nest) {
   const CpuExpr *load = nest->root;
-  CpuPlacement placement = {load->op == CPU_LOAD && !load->operands[0] &&
-                                nest->groups[CPU_BATCH].count <= cpuMostBatchAxes &&
-                                nest->groups[CPU_ROWS].count <= 1 &&
-                                nest->groups[CPU_LANES].count <= 1,
-                            fxNumber(1), fxNumber(1)};
+  CpuPlacement placement = {
+      .isWalked = load->op == CPU_LOAD && !load->operands[0], fxNumber(1), fxNumber(1)};
+  for (size_t group = 0; group < CPU_GROUPS; group++)
+    placement.isWalked &= nest->groups[group].count <= cpuMostWalkedAxes;
   FX_EACH (expr, nest->exprs)
     load = (*expr)->op == CPU_LOAD && (*expr)->uses ? *expr : load;
   if (load->op != CPU_LOAD)
     return placement;
   for (size_t i = 0; i < nest->loopCount; i++)
-    placement.isStrided &= cpuStride(nest, load->size, &nest->loops[i], &(FxSize){});
+    placement.isWalked &= cpuStride(nest, load->size, &nest->loops[i], &(FxSize){});
+  placement.isStrided =
+      placement.isWalked && nest->groups[CPU_ROWS].count <= 1 && nest->groups[CPU_LANES].count <= 1;
   placement.laneStride = innermostStride(nest, load, CPU_LANES);
   placement.depthStride = innermostStride(nest, load, CPU_ROWS);
   placement.buffer = load->buffer;
@@ -65,6 +66,50 @@ static CpuPlacement placeNest(const CpuNest *nest) {
 
 CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand) {
   return placeNest(readOperand(schedule, operand));
+}
+
+static int64_t inBytes(CpuSchedule *schedule, const CpuNest *nest, FxSize elements) {
+  return cpuWord(schedule, fxSizeMul(elements, fxNumber((int64_t)fxDtypeBytes(nest->root->dtype))));
+}
+
+static CpuWalk walkOf(CpuSchedule *schedule, const CpuNest *nest, CpuGroup group) {
+  const CpuLoops *loops = &nest->groups[group];
+  CpuWalk walk = {};
+  for (size_t i = 0; i < loops->count; i++) {
+    const CpuLoop *loop = loops->items[loops->count - 1 - i];
+    FxSize stride;
+    cpuStride(nest, nest->root->size, loop, &stride);
+    walk.extents[i] = cpuWord(schedule, loop->extent);
+    walk.strides[i] = inBytes(schedule, nest, stride);
+  }
+  return walk;
+}
+
+// All but the strides.
+static CpuMatrix locate(CpuSchedule *schedule, const CpuNest *nest) {
+  FxSize offset = nest->root->size, stride;
+  for (size_t i = 0; i < nest->loopCount; i++) {
+    cpuStride(nest, offset, &nest->loops[i], &stride);
+    offset =
+        fxSizeSub(offset, fxSizeMul(stride, fxSizeOfAtom(&nest->graph->pool, nest->loops[i].atom)));
+  }
+  return (CpuMatrix){nest->root->buffer, inBytes(schedule, nest, offset),
+                     .batch = walkOf(schedule, nest, CPU_BATCH)};
+}
+
+static CpuMatrix matrixOf(CpuSchedule *schedule, const CpuNest *nest) {
+  CpuPlacement placement = placeNest(nest);
+  CpuMatrix matrix = locate(schedule, nest);
+  matrix.stride = inBytes(schedule, nest, placement.laneStride);
+  matrix.depthStride = inBytes(schedule, nest, placement.depthStride);
+  return matrix;
+}
+
+CpuMatrix cpuWalks(CpuSchedule *schedule, CpuOperand operand, CpuWalk *rows, CpuWalk *depth) {
+  const CpuNest *nest = readOperand(schedule, operand);
+  *rows = walkOf(schedule, nest, CPU_LANES);
+  *depth = walkOf(schedule, nest, CPU_ROWS);
+  return locate(schedule, nest);
 }
 
 CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand) {
@@ -81,67 +126,73 @@ CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand) {
     }
     copy.tensor = cpuScheduleMap(schedule, operand.node, cpuAllocate(schedule, &copy, order));
     nest = readOperand(schedule, (CpuOperand){&copy, operand.areLanesLast});
-    placement = placeNest(nest);
   }
-
-  FxSize bytes = fxNumber((int64_t)fxDtypeBytes(copy.dtype)), offset = nest->root->size, stride;
-  for (size_t i = 0; i < nest->loopCount; i++) {
-    cpuStride(nest, offset, &nest->loops[i], &stride);
-    offset =
-        fxSizeSub(offset, fxSizeMul(stride, fxSizeOfAtom(&nest->graph->pool, nest->loops[i].atom)));
-  }
-  CpuMatrix matrix = {placement.buffer, cpuWord(schedule, fxSizeMul(offset, bytes)),
-                      cpuWord(schedule, fxSizeMul(placement.laneStride, bytes)),
-                      cpuWord(schedule, fxSizeMul(placement.depthStride, bytes))};
-  const CpuLoops *batch = &nest->groups[CPU_BATCH];
-  for (size_t i = 0; i < batch->count; i++) {
-    const CpuLoop *loop = batch->items[batch->count - 1 - i];
-    cpuStride(nest, nest->root->size, loop, &stride);
-    matrix.batchExtents[i] = cpuWord(schedule, loop->extent);
-    matrix.batchStrides[i] = cpuWord(schedule, fxSizeMul(stride, bytes));
-  }
-  return matrix;
+  return matrixOf(schedule, nest);
 }
 
 // The rows of an outer tile: as many as the registers hold, beside its lanes and a broadcast.
-static int64_t outerRows(const CpuMachine *machine, int64_t units, FxSize rows) {
+static int64_t outerRows(const CpuMachine *machine, int64_t units) {
   // More rows than the cache has ways would evict each other where their pitch is a power of two.
   int64_t most = cpuMin(8, (machine->registers - units - 1) / units);
-  if (!rows.terms && rows.constant <= cpuRowBlock)
-    return cpuCeilDiv(rows.constant, cpuCeilDiv(rows.constant, most));
-  while (cpuRowBlock % most)
+  while (cpuRowGroup % most)
     most--;
   return most;
 }
 
-CpuTiles cpuTiles(CpuSchedule *schedule, CpuOperand rows, FxSize lanes, FxDtype dtype, bool isDot) {
+static CpuTileCode addTile(CpuSchedule *schedule, CpuTileShape shape, int64_t rows) {
+  shape.rows = rows;
+  return (CpuTileCode){cpuAddTileKernel(schedule->kernels, shape), rows};
+}
+
+CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes) {
+  // Fewer rows would leave each sum waiting for its own last step.
+  constexpr int64_t lowRows = 4;
   const CpuMachine *machine = schedule->machine;
-  CpuTiles tiles = {isDot ? 1 : cpuLanes(machine, dtype),
+  bool isDot = shape.kind == CPU_DOT;
+  CpuTiles tiles = {isDot ? 1 : cpuLanes(machine, shape.dtype),
                     isDot ? (machine->registers - 1) / (cpuDotRows + 1) : machine->registers / 8};
   int64_t least = 1, most = tiles.mostUnits;
   if (!lanes.terms) {
     int64_t units = cpuCeilDiv(lanes.constant, tiles.unit), panels = cpuCeilDiv(units, most);
+    if (!units)
+      return tiles;
     least = units / panels;
     most = cpuCeilDiv(units, panels);
   }
-  for (int64_t units = least; units <= most; units++) {
-    tiles.rows[units] = isDot ? cpuDotRows : outerRows(machine, units, cpuLaneExtent(rows));
-    CpuTileShape shape = {rows.node->dtype, dtype, tiles.rows[units], units, isDot};
-    tiles.kernels[units] = cpuAddTileKernel(schedule->kernels, shape);
+  for (shape.units = least; shape.units <= most; shape.units++) {
+    int64_t tall = isDot ? cpuDotRows : outerRows(machine, shape.units);
+    bool isOne = !isDot && !rows.terms && rows.constant <= tall;
+    tiles.tall[shape.units] = addTile(schedule, shape, isOne ? rows.constant : tall);
+    tiles.low[shape.units] = isOne ? tiles.tall[shape.units] : addTile(schedule, shape, lowRows);
   }
   return tiles;
 }
 
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
-                      FxDtype dtype, bool isDot) {
+                      FxDtype dtype, CpuTileKind kind) {
   cpuTouch(schedule, matrix.buffer);
+  CpuTileShape shape = {rows.node->dtype, dtype, .kind = kind};
   return (CpuProduct){matrix, cpuWord(schedule, cpuLaneExtent(rows)),
                       cpuWord(schedule, cpuRowExtent(rows)),
-                      cpuTiles(schedule, rows, lanes, dtype, isDot)};
+                      cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes)};
 }
 
-CpuCall cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot) {
-  CpuNest *nest = cpuNest(schedule->graph, schedule->machine);
+CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot) {
+  CpuNest *nest = readOperand(schedule, operand);
+  CpuPlacement placement = placeNest(nest);
+  bool transposes = !fxSizeIs(isDot ? placement.depthStride : placement.laneStride, 1);
+  if (placement.isStrided &&
+      (!transposes || (cpuLanes(schedule->machine, dtype) >= cpuTransposedRows &&
+                       fxSizeIs(isDot ? placement.laneStride : placement.depthStride, 1)))) {
+    CpuCopyShape shape = {operand.node->dtype, dtype, transposes};
+    CpuMatrix matrix = matrixOf(schedule, nest);
+    cpuTouch(schedule, matrix.buffer);
+    return (CpuPack){{cpuAddCopyKernel(schedule->kernels, shape)},
+                     true,
+                     isDot != transposes ? matrix.stride : matrix.depthStride,
+                     matrix};
+  }
+  nest = cpuNest(schedule->graph, schedule->machine);
   CpuTensor packed = cpuScratch(schedule, operand, CPU_PACKED, dtype, !isDot);
   do {
     FxSize index[cpuMostAxes];
@@ -150,7 +201,7 @@ CpuCall cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool i
     nest->root = cpuStore(nest, &packed, index, value, nullptr);
   } while (cpuRefine(nest));
   cpuArrangeBlock(nest, isDot ? 1 : cpuLanes(schedule->machine, dtype), 0);
-  return cpuAddCall(schedule, nest);
+  return (CpuPack){cpuAddCall(schedule, nest)};
 }
 
 static CpuExpr *finishedSum(CpuSchedule *schedule, CpuNest *nest, const CpuEpilogue *epilogue,
@@ -165,20 +216,40 @@ static CpuExpr *finishedSum(CpuSchedule *schedule, CpuNest *nest, const CpuEpilo
   return cpuConvert(nest, sum, epilogue->sums.node->dtype);
 }
 
-CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
+// Makes the root of the nest the value to store, and sets the index to store it at.
+static CpuNest *evaluateEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
+                                 FxSize *index) {
   const CpuNode *root = epilogue->root;
   CpuNest *nest = cpuNest(schedule->graph, schedule->machine);
-  FxSize index[cpuMostAxes];
-  CpuExpr *value;
   do {
     cpuOpenOperand(nest, epilogue->sums, index);
     nest->given = epilogue->sums.node;
     nest->givenValue = finishedSum(schedule, nest, epilogue, index);
     cpuFollowPath(root->fused, index);
     cpuNoteIndex(nest, index, root->rank);
-    value = cpuEvaluate(nest, root, index, nullptr);
+    nest->root = cpuEvaluate(nest, root, index, nullptr);
   } while (cpuRefine(nest));
+  return nest;
+}
 
+void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue, int counts[CPU_GROUPS]) {
+  FxSize index[cpuMostAxes];
+  CpuNest *nest = evaluateEpilogue(schedule, epilogue, index);
+  if (epilogue->into)
+    cpuStore(nest, epilogue->into, index, nest->root, nullptr);
+  FX_EACH (item, nest->exprs) {
+    const CpuExpr *expr = *item;
+    CpuLoopSet used = cpuUses(nest, expr->size);
+    if (cpuIsAccess(expr) && expr->buffer >= 0 && used & cpuLoopSet(&nest->groups[CPU_ROWS]) &&
+        used & cpuLoopSet(&nest->groups[CPU_LANES]))
+      for (CpuGroup group = CPU_ROWS; group <= CPU_LANES; group++)
+        counts[group] += fxSizeIs(innermostStride(nest, expr, group), 1);
+  }
+}
+
+CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
+  FxSize index[cpuMostAxes];
+  CpuNest *nest = evaluateEpilogue(schedule, epilogue, index);
   if (!epilogue->into) {
     CpuLoops walk = {};
     CpuGroup order[] = {CPU_BATCH, epilogue->isDot ? CPU_LANES : CPU_ROWS,
@@ -186,11 +257,10 @@ CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
     for (size_t i = 0; i < CPU_GROUPS; i++)
       for (size_t j = 0; j < nest->groups[order[i]].count; j++)
         walk.items[walk.count++] = nest->groups[order[i]].items[j];
-    epilogue->into = cpuAllocateAlong(schedule, nest, &walk, root, index);
+    epilogue->into = cpuAllocateAlong(schedule, nest, &walk, epilogue->root, index);
   }
-  nest->root = cpuStore(nest, epilogue->into, index, value, nullptr);
+  nest->root = cpuStore(nest, epilogue->into, index, nest->root, nullptr);
   int64_t laneGranule = epilogue->isDot ? 1 : cpuLanes(schedule->machine, epilogue->dtype);
-  bool hasVectorRows = cpuArrangeBlock(nest, laneGranule, 1);
-  epilogue->rowGranule = hasVectorRows ? 2 * cpuRowBlock : cpuRowBlock;
+  epilogue->hasVectorRows = cpuArrangeBlock(nest, laneGranule, epilogue->rowGranule);
   return cpuAddCall(schedule, nest);
 }

@@ -6,7 +6,7 @@ static void openAxes(CpuNest *nest, const CpuNode *node, FxSize *index) {
     index[i] = cpuOpenAxis(nest, &nest->groups[CPU_BATCH], node, i, node->shape[i]);
 }
 
-static void addMap(CpuSchedule *schedule, CpuNest *nest, bool isOrdered) {
+void cpuAddMap(CpuSchedule *schedule, CpuNest *nest, bool isOrdered) {
   cpuArrangeMap(nest, isOrdered);
   CpuLevel shared = {.granule = 1};
   if (nest->levels.count && nest->levels.items->range == CPU_BATCH)
@@ -40,7 +40,7 @@ static const CpuTensor *computePart(CpuSchedule *schedule, const CpuNode *node,
   if (!into)
     into = cpuAllocateAlong(schedule, nest, &nest->groups[CPU_BATCH], whole, index);
   nest->root = cpuStore(nest, into, index, value, nullptr);
-  addMap(schedule, nest, false);
+  cpuAddMap(schedule, nest, false);
   return into;
 }
 
@@ -84,7 +84,7 @@ const CpuTensor *cpuScheduleScatter(CpuSchedule *schedule, const CpuNode *node,
     }
     nest->root = cpuStore(nest, into, place, value, isValid);
   } while (cpuRefine(nest));
-  addMap(schedule, nest, true);
+  cpuAddMap(schedule, nest, true);
   return into;
 }
 
@@ -107,7 +107,7 @@ const CpuTensor *cpuScheduleScan(CpuSchedule *schedule, const CpuNode *node,
                                          .buffer = into->buffer,
                                          .loops = along});
   } while (cpuRefine(nest));
-  addMap(schedule, nest, false);
+  cpuAddMap(schedule, nest, false);
   return into;
 }
 

@@ -1,6 +1,7 @@
 // Chooses how a matmul runs: which operand gives the lanes, and whether tiles are outer products or
 // dot products. A linear layer mostly has its tokens in the lanes. Its result then lies feature by
-// feature, as the next layer's packing wants it, and its weight streams through in place.
+// feature, as the next layer's packing wants it, and its weight streams through in place. A
+// convolution mostly has its output channels in the lanes, and reads its windows in place.
 #include "targets/cpu/schedule/schedule.h"
 
 #include <math.h>
@@ -11,14 +12,16 @@ typedef struct Form {
   bool isDot;
 } Form;
 
-// In cycles, for each element: moving it as part of a vector, and moving it alone.
-static double copyCost(double vector, FxSize stride) {
-  bool isInVectors = !stride.terms && stride.constant >= 1 && stride.constant <= cpuWidestShuffle;
-  return isInVectors ? 3 * (double)stride.constant / vector : 3;
-}
+// In cycles: moving an element that no vector holds, and what the users of a convolution lose on
+// each element if its channels are not last.
+static constexpr double scalarCost = 3;
+static constexpr double channelsFirstCost = 4;
 
-static bool isInput(const CpuSchedule *schedule, CpuPlacement placement) {
-  return placement.isStrided && schedule->buffers.items[placement.buffer].kind == CPU_BUFFER_INPUT;
+// In cycles for each element, where `along` is the stride that becomes contiguous.
+static double packCost(double vector, CpuPlacement from, FxSize along, FxSize across) {
+  if (!along.terms && along.constant >= 1 && along.constant <= cpuWidestShuffle)
+    return (from.isStrided ? 2 : 6) * (double)along.constant / vector;
+  return from.isStrided && fxSizeIs(across, 1) ? 4 / vector : scalarCost;
 }
 
 static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
@@ -26,75 +29,145 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDt
   double rows = cpuEstimate(cpuLaneExtent(form->rows)),
          depth = cpuEstimate(cpuRowExtent(form->rows));
   double lanes = cpuEstimate(cpuLaneExtent(form->lanes));
+  CpuPlacement from = form->ofLanes;
   bool isDepthContiguous = fxSizeIs(form->ofRows.depthStride, 1);
-  double cycles = form->ofRows.isStrided ? 0 : rows * depth * 0.5;
+  double cycles = form->ofRows.isStrided || form->ofRows.isWalked ? 0 : rows * depth * 0.5;
   if (form->isDot) {
     if (!form->ofRows.isStrided || !isDepthContiguous || cpuLaneExtent(form->lanes).terms ||
         lanes >= vector)
       return INFINITY;
     return rows * lanes * (0.55 * ceil(depth / vector) + 2) +
-           lanes * depth * copyCost(vector, form->ofLanes.depthStride);
+           lanes * depth * packCost(vector, from, from.depthStride, from.laneStride);
   }
   double vectors = ceil(lanes / vector);
   cycles += rows * depth * (vectors > 1 ? 0.5 * vectors : 0.6);
-  cycles += lanes * depth * copyCost(vector, form->ofLanes.laneStride);
+  cycles += lanes * depth * packCost(vector, from, from.laneStride, from.depthStride);
   // A large matrix read across its layout misses the cache at every step.
-  if (!isDepthContiguous && rows * depth * 4 > (double)schedule->machine->level2Bytes / 2)
-    cycles += rows * depth * ceil(vectors / 4);
+  if (form->ofRows.isStrided && !isDepthContiguous &&
+      rows * depth * 4 > (double)schedule->machine->level2Bytes / 2)
+    cycles += rows * depth * ceil(vectors / 8) / 2;
   return cycles;
 }
 
-static Form chooseForm(CpuSchedule *schedule, const CpuNode *matmul, bool isResult) {
+static Form chooseForm(CpuSchedule *schedule, const CpuNode *node, const CpuTensor *into) {
+  const CpuNode *matmul = node->fused->node;
   CpuOperand left = {matmul->operands[0], false}, right = {matmul->operands[1], true};
   CpuPlacement ofLeft = cpuPlace(schedule, left), ofRight = cpuPlace(schedule, right);
+  ofRight.isWalked |= matmul->convolution != nullptr;
   Form forms[] = {{left, right, ofLeft, ofRight, false},
                   {right, left, ofRight, ofLeft, false},
                   {left, right, ofLeft, ofRight, true},
                   {right, left, ofRight, ofLeft, true}};
+  int along[CPU_GROUPS] = {};
+  cpuSurveyEpilogue(schedule, &(CpuEpilogue){node, into, {matmul, true}, matmul->dtype}, along);
+  double sums = cpuEstimate(cpuLaneExtent(left)) * cpuEstimate(cpuLaneExtent(right));
   size_t best = 0;
   double least = INFINITY;
   for (size_t i = 0; i < FX_COUNT(forms); i++) {
-    double cycles = estimateCycles(schedule, &forms[i], matmul->dtype);
-    // A result is mostly row-major, and the other forms would store it across.
-    if (isResult && forms[i].lanes.areLanesLast == forms[i].isDot)
-      cycles += 3 * cpuEstimate(cpuLaneExtent(left)) * cpuEstimate(cpuLaneExtent(right));
+    bool isRowMajor = forms[i].lanes.areLanesLast != forms[i].isDot;
+    double cycles = estimateCycles(schedule, &forms[i], matmul->dtype) +
+                    sums * scalarCost * along[isRowMajor ? CPU_ROWS : CPU_LANES];
+    if (matmul->convolution && isRowMajor && !into)
+      cycles = 1.2 * cycles + sums * channelsFirstCost;
     best = cycles < least ? i : best;
     least = fmin(least, cycles);
   }
   return forms[best];
 }
 
+// Stores the padded input of a convolution, so that every window is there to be read.
+static void storeInput(CpuSchedule *schedule, CpuNode *input) {
+  CpuNode spaced = *input;
+  FxSize shape[cpuMostAxes];
+  size_t order[cpuMostAxes];
+  bool areChannelsLast =
+      cpuEstimate(input->shape[1]) >= (double)cpuLanes(schedule->machine, FX_F32);
+  for (size_t i = 0; i < input->rank; i++) {
+    shape[i] = input->shape[i];
+    order[i] = !areChannelsLast || !i ? i : i + 1 < input->rank ? i + 1 : 1;
+  }
+  shape[1] = areChannelsLast ? cpuSpreadPitch(shape[1]) : shape[1];
+  spaced.shape = shape;
+  input->tensor = cpuScheduleMap(schedule, input, cpuAllocate(schedule, &spaced, order));
+}
+
+// Finds the rows where they lie, after a step that stores them if need be.
+static CpuMatrix placeRows(CpuSchedule *schedule, const CpuNode *matmul, const Form *form,
+                           CpuStep *step) {
+  if (form->ofRows.isStrided)
+    return cpuMatrix(schedule, form->rows);
+  step->matmul.hasWindows = cpuPlace(schedule, form->rows).isWalked;
+  if (!step->matmul.hasWindows && matmul->convolution && form->rows.areLanesLast) {
+    storeInput(schedule, matmul->convolution->input);
+    step->matmul.hasWindows = cpuPlace(schedule, form->rows).isWalked;
+  }
+  return step->matmul.hasWindows
+             ? cpuWalks(schedule, form->rows, &step->matmul.rowWalk, &step->matmul.depthWalk)
+             : cpuMatrix(schedule, form->rows);
+}
+
+static bool isInput(const CpuSchedule *schedule, CpuPlacement placement) {
+  return placement.isStrided && schedule->buffers.items[placement.buffer].kind == CPU_BUFFER_INPUT;
+}
+
+// How many lanes dot tiles take. The few past the last whole vector are cheaper that way.
+static FxSize dotLanes(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
+  FxSize lanes = cpuLaneExtent(form->lanes);
+  int64_t vector = cpuLanes(schedule->machine, dtype);
+  if (form->isDot)
+    return lanes;
+  if (!form->ofRows.isStrided || !fxSizeIs(form->ofRows.depthStride, 1) ||
+      cpuEstimate(cpuRowExtent(form->rows)) < 8.0 * (double)vector)
+    return fxNumber(0);
+  return lanes.terms ? lanes
+                     : fxNumber(lanes.constant > vector ? cpuLeftovers(lanes.constant, vector) : 0);
+}
+
+static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epilogue) {
+  const CpuNode *matmul = epilogue->sums.node;
+  FxDtype dtype = matmul->dtype;
+  FxSize lanes = cpuLaneExtent(form->lanes), dots = dotLanes(schedule, form, dtype);
+  CpuStep step = {form->isDot ? CPU_STEP_DOTS : CPU_STEP_MATMUL,
+                  cpuWord(schedule, fxSizeProduct(matmul->shape, matmul->rank - 2)),
+                  cpuWord(schedule, lanes)};
+  CpuMatrix matrix = placeRows(schedule, matmul, form, &step);
+  step.call = cpuEpilogue(schedule, epilogue);
+  step.matmul.elementBytes = (int64_t)fxDtypeBytes(dtype);
+  step.matmul.rowGroup = epilogue->hasVectorRows ? 2 * cpuRowGroup : cpuRowGroup;
+  step.matmul.product =
+      cpuProduct(schedule, form->rows, matrix, dots.terms ? lanes : fxSizeSub(lanes, dots), dtype,
+                 step.matmul.hasWindows ? CPU_WINDOWS : CPU_OUTER);
+  if (!fxSizeIs(dots, 0)) {
+    CpuTileShape shape = {form->rows.node->dtype, dtype, .kind = CPU_DOT};
+    step.matmul.dots = cpuTiles(schedule, shape, cpuLaneExtent(form->rows), dots);
+    step.matmul.dotPack = cpuPack(schedule, form->lanes, dtype, true);
+  }
+  if (!form->isDot) {
+    step.matmul.pack = cpuPack(schedule, form->lanes, dtype, false);
+    step.matmul.isInPlace = isInput(schedule, form->ofLanes) &&
+                            fxSizeIs(form->ofLanes.laneStride, 1) &&
+                            form->lanes.node->dtype == dtype;
+  }
+  cpuAddStep(schedule, step);
+}
+
 const CpuTensor *cpuScheduleMatmul(CpuSchedule *schedule, const CpuNode *node,
                                    const CpuTensor *into) {
   const CpuNode *matmul = node->fused->node;
-  FxDtype dtype = matmul->dtype;
-  Form form = chooseForm(schedule, matmul, into);
-  FxSize lanes = cpuLaneExtent(form.lanes);
-  CpuMatrix matrix = cpuMatrix(schedule, form.rows);
-  CpuEpilogue epilogue = {node, into, {matmul, form.lanes.areLanesLast}, dtype, form.isDot};
-  CpuStep step = {CPU_STEP_MATMUL,
-                  cpuWord(schedule, fxSizeProduct(matmul->shape, matmul->rank - 2)),
-                  cpuWord(schedule, lanes), cpuEpilogue(schedule, &epilogue)};
-  step.matmul.pack = cpuPack(schedule, form.lanes, dtype, form.isDot);
-  step.matmul.elementBytes = (int64_t)fxDtypeBytes(dtype);
-  step.matmul.isDot = form.isDot;
-  step.matmul.rowGranule = epilogue.rowGranule;
-  step.matmul.isInPlace = !form.isDot && isInput(schedule, form.ofLanes) &&
-                          fxSizeIs(form.ofLanes.laneStride, 1) && form.lanes.node->dtype == dtype;
-  if (step.matmul.isInPlace)
-    step.matmul.laneMatrix = cpuMatrix(schedule, form.lanes);
-
-  // The few lanes past the last whole vector are cheaper as dot products.
-  int64_t vector = cpuLanes(schedule->machine, dtype);
-  if (!form.isDot && !step.matmul.isInPlace &&
-      matrix.depthStride == (int64_t)fxDtypeBytes(form.rows.node->dtype) &&
-      cpuEstimate(cpuRowExtent(form.rows)) >= 8.0 * (double)vector &&
-      (lanes.terms || (lanes.constant > vector && cpuLeftovers(lanes.constant, vector)))) {
-    FxSize leftovers = lanes.terms ? lanes : fxNumber(lanes.constant % vector);
-    step.matmul.leftovers = cpuTiles(schedule, form.rows, leftovers, dtype, true);
-    lanes = lanes.terms ? lanes : fxSizeSub(lanes, leftovers);
+  Form form = chooseForm(schedule, node, into);
+  CpuEpilogue epilogue = {node,          into,       {matmul, form.lanes.areLanesLast},
+                          matmul->dtype, form.isDot, cpuRowGranule};
+  if (!matmul->convolution) {
+    addMatmul(schedule, &form, &epilogue);
+    return epilogue.into;
   }
-  step.matmul.product = cpuProduct(schedule, form.rows, matrix, lanes, dtype, form.isDot);
-  cpuAddStep(schedule, step);
+  bool isBackup = !form.isDot && form.rows.areLanesLast && cpuScheduleWinograd(schedule, &epilogue);
+  size_t first = schedule->steps.count;
+  CpuNode *input = matmul->convolution->input;
+  const CpuTensor *stored = input->tensor;
+  addMatmul(schedule, &form, &epilogue);
+  input->tensor = stored;
+  for (size_t i = first; isBackup && i < schedule->steps.count; i++)
+    schedule->steps.items[i].backsUp = (int64_t)(i - first) + 1;
   return epilogue.into;
 }

@@ -37,7 +37,8 @@ typedef struct CpuLoops {
 
 // CPU_LOAD(guard) and CPU_STORE(value, guard) are at `size` in `buffer`; a false guard skips them.
 // CPU_INDEX is `size`, and CPU_WITHIN whether `0 <= size < limit`.
-// CPU_CHECK(condition, guard) is the condition, and fails the launch where that is false.
+// CPU_CHECK(condition, guard) is the condition, and fails where that is false: as a bad index, or
+// with `integer` if that is not 0.
 // CPU_AFTER(value, other) is the value, once the other has been computed too.
 // CPU_REDUCE(value) runs over `loops`; combining by CPU_GT is a maximum that passes over NaN.
 // CPU_SCAN also stores each partial result.
@@ -122,6 +123,8 @@ void cpuSortLoops(const CpuNest *nest, CpuLoops *loops);
 void cpuMergeLoops(CpuNest *nest);
 // Arranges the loops of group CPU_BATCH. Threads share the first level, unless `isOrdered`.
 void cpuArrangeMap(CpuNest *nest, bool isOrdered);
+// Arranges two loops of group CPU_BATCH: a range of the first, and all of the second in vectors.
+void cpuArrangeRows(CpuNest *nest);
 // Arranges a kernel that a contraction calls for ranges of lanes, and of rows unless `rowGranule`
 // is 0. Returns whether the rows are in vectors.
 bool cpuArrangeBlock(CpuNest *nest, int64_t laneGranule, int64_t rowGranule);

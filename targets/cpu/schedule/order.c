@@ -131,6 +131,13 @@ void cpuArrangeMap(CpuNest *nest, bool isOrdered) {
   addWholeLoops(nest, loops, shared);
 }
 
+void cpuArrangeRows(CpuNest *nest) {
+  CpuLoops *loops = &nest->groups[CPU_BATCH];
+  loops->items[1]->width = cpuLanes(nest->machine, FX_F32);
+  addRange(nest, CPU_BATCH, 1, 1);
+  addWholeLoops(nest, loops, 1);
+}
+
 bool cpuArrangeBlock(CpuNest *nest, int64_t laneGranule, int64_t rowGranule) {
   CpuLoops *rows = &nest->groups[CPU_ROWS], *lanes = &nest->groups[CPU_LANES];
   cpuMergeLoops(nest);
@@ -153,7 +160,7 @@ bool cpuArrangeBlock(CpuNest *nest, int64_t laneGranule, int64_t rowGranule) {
   if (areRowsInside)
     addRange(nest, CPU_LANES, lanes->count, laneGranule);
   if (rowGranule)
-    addRange(nest, CPU_ROWS, rows->count, hasVectorRows ? vector->width : rowGranule);
+    addRange(nest, CPU_ROWS, rows->count, hasVectorRows ? rowGranule : 1);
   else
     addWholeLoops(nest, rows, 0);
   if (!areRowsInside)

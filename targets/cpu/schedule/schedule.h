@@ -30,8 +30,13 @@ const CpuTensor *cpuAllocate(CpuSchedule *schedule, const CpuNode *node, const s
 const CpuTensor *cpuAllocateAlong(CpuSchedule *schedule, const CpuNest *nest, const CpuLoops *loops,
                                   const CpuNode *node, const FxSize *index);
 const FxSize *cpuDenseStrides(CpuGraph *graph, const CpuNode *node, const size_t *order);
+// A pitch for rows of `length`, at which they do not crowd into a few sets of the cache.
+FxSize cpuSpreadPitch(FxSize length);
 CpuCall cpuAddCall(CpuSchedule *schedule, const CpuNest *nest);
 void cpuAddStep(CpuSchedule *schedule, CpuStep step);
+
+// map.c: a step for a nest whose loops are all of group CPU_BATCH.
+void cpuAddMap(CpuSchedule *schedule, CpuNest *nest, bool isOrdered);
 
 // Each of these computes `node` into `into`, or into a tensor of its own choosing if that is null.
 // map.c
@@ -62,6 +67,7 @@ typedef struct CpuOperand {
 // How an operand lies in memory. Strides are in elements, and 0 where there is no single one.
 typedef struct CpuPlacement {
   bool isStrided; // The whole operand is a CpuMatrix.
+  bool isWalked;  // It is one, but that its rows and its depth may each be a CpuWalk.
   FxSize laneStride, depthStride;
   int64_t buffer;
 } CpuPlacement;
@@ -80,11 +86,14 @@ CpuTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slot,
 CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand);
 // Describes an operand as a matrix, after a step that copies it if it is none.
 CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand);
-// `lanes` tells which widths can occur. `rows` is the operand whose lanes are the product's rows.
-CpuTiles cpuTiles(CpuSchedule *schedule, CpuOperand rows, FxSize lanes, FxDtype dtype, bool isDot);
+// For an operand that `isWalked`. The matrix has no strides.
+CpuMatrix cpuWalks(CpuSchedule *schedule, CpuOperand operand, CpuWalk *rows, CpuWalk *depth);
+// `lanes` tells which widths can occur. Of `shape`, the rows and units are ignored.
+CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes);
+// `rows` is the operand whose lanes are the product's rows.
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
-                      FxDtype dtype, bool isDot);
-CpuCall cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot);
+                      FxDtype dtype, CpuTileKind kind);
+CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot);
 
 typedef struct CpuEpilogue {
   const CpuNode *root;
@@ -92,7 +101,14 @@ typedef struct CpuEpilogue {
   CpuOperand sums;       // The contraction.
   FxDtype dtype;
   bool isDot;
-  int64_t rowGranule; // Set.
+  int64_t rowGranule; // What the ranges of rows start at multiples of, if vectors need it.
+  bool hasVectorRows; // Set.
 } CpuEpilogue;
 
 CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue);
+// Counts the whole tensors that an epilogue reads or writes, by the group that they lie along.
+void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue, int counts[CPU_GROUPS]);
+
+// winograd.c
+// Adds the steps of a faster way to do the convolution under `epilogue`, if there is one.
+bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue);

@@ -61,6 +61,12 @@ const CpuTensor *cpuAllocateAlong(CpuSchedule *schedule, const CpuNest *nest, co
   return cpuAllocate(schedule, node, order);
 }
 
+FxSize cpuSpreadPitch(FxSize length) {
+  constexpr int64_t line = 16;
+  return fxSizeDivides(fxNumber(8 * line), length, &(FxSize){}) ? fxSizeAdd(length, fxNumber(line))
+                                                                : length;
+}
+
 CpuCall cpuAddCall(CpuSchedule *schedule, const CpuNest *nest) {
   CpuArguments buffers = {};
   CpuCall call = {cpuAddNestKernel(schedule->kernels, nest, &buffers),

@@ -1,0 +1,68 @@
+#include "targets/cpu/run/tiles.h"
+
+// More lines than this in a period would only wait for each other.
+static constexpr int64_t mostPrefetches = cpuPrefetchPeriod;
+
+void cpuPackPanel(CpuWorker *worker, const CpuPack *pack, CpuPanel panel, CpuRange lanes,
+                  CpuRange depth) {
+  CpuFrame *frame = &worker->frame;
+  if (!pack->isCopy) {
+    frame->ranges[CPU_LANES] = lanes;
+    frame->parameters[CPU_PACKED_PITCH] = panel.pitch;
+    int64_t first = lanes.begin * (panel.isDot ? panel.pitch : 1);
+    cpuAimScratch(worker, CPU_PACKED, panel.memory, first * panel.elementBytes);
+    cpuCallKernel(worker, pack->call);
+    return;
+  }
+  int64_t batch = frame->ranges[CPU_BATCH].begin;
+  CpuCopy copy = {cpuMatrixAt(worker, &pack->matrix, batch, lanes.begin, depth.begin),
+                  panel.memory,
+                  pack->pitch,
+                  panel.pitch * panel.elementBytes,
+                  cpuLength(panel.isDot ? lanes : depth),
+                  cpuLength(panel.isDot ? depth : lanes)};
+  ((CpuCopyKernel *)worker->code->kernels[pack->call.kernel])(&copy);
+}
+
+CpuAhead cpuAhead(const CpuMatrix *matrix, const char *start, int64_t count, int64_t depth,
+                  int64_t tiles, int64_t tileDepth) {
+  CpuAhead ahead = {start, count, matrix->stride, cpuCeilDiv(depth, cpuPrefetchPeriod),
+                    cpuPrefetchPeriod * matrix->depthStride};
+  if (matrix->depthStride > matrix->stride)
+    ahead = (CpuAhead){start, cpuCeilDiv(count * matrix->stride, cpuCacheLine), cpuCacheLine, depth,
+                       matrix->depthStride};
+  int64_t rounds = cpuCeilDiv(ahead.periods, cpuCeilDiv(tileDepth + !tileDepth, cpuPrefetchPeriod));
+  ahead.share =
+      cpuMin(mostPrefetches, cpuCeilDiv(ahead.lines, cpuMax(1, tiles / (rounds + !rounds))));
+  return ahead;
+}
+
+static void takeShare(CpuAhead *ahead, CpuTile *tile) {
+  tile->prefetchLines = ahead->periods > 0 ? cpuMin(ahead->share, ahead->lines - ahead->line) : 0;
+  tile->prefetch = ahead->start + ahead->line * ahead->lineStride;
+  ahead->line += tile->prefetchLines;
+  if (ahead->line == ahead->lines) {
+    int64_t periods = cpuCeilDiv(tile->depth, cpuPrefetchPeriod);
+    ahead->line = 0;
+    ahead->periods -= periods;
+    ahead->start += periods * ahead->periodStride;
+  }
+}
+
+void cpuRunTiles(const CpuWorker *worker, const CpuTiles *tiles, int64_t units, CpuTile *tile,
+                 CpuAhead *ahead) {
+  CpuTileCode tall = tiles->tall[units], low = tiles->low[units];
+  tile->prefetchStride = ahead->lineStride;
+  tile->prefetchAdvance = ahead->periodStride;
+  while (tile->rowCount > 0) {
+    bool isLow = tile->rowCount <= (tile->rowCount > tall.rows ? 2 : 1) * low.rows;
+    CpuTileCode code = isLow ? low : tall;
+    takeShare(ahead, tile);
+    ((CpuTileKernel *)worker->code->kernels[code.kernel])(tile);
+    tile->rowCount -= code.rows;
+    tile->rows += code.rows * tile->rowStride;
+    tile->sums += code.rows * tile->sumPitch;
+    if (tile->rowOffsets)
+      tile->rowOffsets += code.rows;
+  }
+}
