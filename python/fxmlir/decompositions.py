@@ -21,12 +21,9 @@ def _rule_names() -> frozenset[str]:
     return frozenset(name for row in _native.rules() for name in overload_names(row[0]))
 
 
+@functools.lru_cache(maxsize=4096)
 def _has_rule(op: object) -> bool:
     return str(op) in _rule_names()
-
-
-def _is_size_query(op: object) -> bool:
-    return str(op).startswith("aten.sym_")
 
 
 _decomposing: ContextVar[tuple[object, ...]] = ContextVar("fxmlir.decomposing", default=())
@@ -66,7 +63,11 @@ def _signature(operand: fx.Node) -> str:
 
 def _ops_of(graph: fx.Graph) -> list[Any]:
     targets = [node.target for node in graph.nodes if node.op == "call_function"]
-    return [op for op in targets if isinstance(op, internals.OpOverload) and not _is_size_query(op)]
+    return [
+        op
+        for op in targets
+        if isinstance(op, internals.OpOverload) and not internals.is_size_query(op)
+    ]
 
 
 def _trace(node: Any) -> fx.Graph | None:
@@ -106,7 +107,7 @@ class Decompositions:
         The graph takes the call's operands and gives its results.
         """
         op = node.target
-        if _has_rule(op) or _is_size_query(op) or internals.schema_of(op).is_mutable:
+        if _has_rule(op) or internals.is_size_query(op) or internals.schema_of(op).is_mutable:
             return None
         if op not in _table() and not internals.is_composite(op):
             return None

@@ -73,6 +73,13 @@ class Describer:
         self, node: fx.Node, value: object, operands: list[fx.Node], facts: effects.Effects
     ) -> Description:
         """Describes a call or a `get_attr` that gives `value`."""
+        if facts is effects.PURE and isinstance(value, torch.Tensor) and not self._obstacles:
+            # Most calls give one fresh, contiguous tensor.
+            layout = spelling.layout(value)
+            self.note(node, value, layout)
+            is_view = self._storages[node] in map(self._storages.get, operands)
+            if layout.strides is None and not (layout.offset or layout.obstacle or is_view):
+                return Description([layout.type])
         is_unpacked = isinstance(value, (tuple, list)) and all(
             (index := item_index(user)) is not None and index < len(value) for user in node.users
         )

@@ -300,7 +300,7 @@ def _is_bookkeeping(node: fx.Node, value: object, description: Description) -> b
     if value is UNKNOWN and META_KEY in node.meta:
         return "fx.id" not in description.attributes
     if isinstance(node.target, internals.OpOverload):
-        return str(node.target).startswith("aten.sym_")
+        return internals.is_size_query(node.target)
     if item_index(node) is not None and "example_value" not in node.meta:
         return value is not UNKNOWN and not description.body
     return isinstance(value, (int, float, torch.Size, torch.SymInt, torch.SymFloat, torch.SymBool))

@@ -364,6 +364,20 @@ def storage_of(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage()._cdata  # type: ignore[no-any-return]
 
 
+def device_of(tensor: torch.Tensor) -> torch.device:
+    """Quicker than the property of a fake tensor."""
+    return getattr(tensor, "fake_device", None) or tensor.device
+
+
+def has_symbolic_layout(tensor: torch.Tensor) -> bool:
+    return tensor._has_symbolic_sizes_strides or type(tensor.storage_offset()) is not int
+
+
+@functools.lru_cache(maxsize=4096)
+def is_size_query(op: object) -> bool:
+    return str(op).startswith("aten.sym_")
+
+
 def expression_of(number: torch.SymInt) -> tuple[Any, Callable[[Any], bool]]:
     """The SymPy expression of `number`, and whether a symbol in it is never negative."""
     ranges = number.node.shape_env.var_to_range if number.node.shape_env else {}

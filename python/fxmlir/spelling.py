@@ -13,6 +13,7 @@ from fxmlir import internals
 
 OBJECT = "!fx.object"
 
+_CPU = torch.device("cpu")
 _ELEMENT_TYPES = {
     torch.bool: "i1",
     torch.uint8: "ui8",
@@ -50,6 +51,7 @@ _INFIX = {
 Extent = int | str
 
 
+@functools.lru_cache(maxsize=4096)
 def string(text: str) -> str:
     """A string literal. Whatever is not plain ASCII is escaped, byte by byte."""
 
@@ -69,20 +71,18 @@ def real(number: float) -> str:
 
 def attribute(value: object) -> str:
     """`value` as a builtin attribute. None is `unit`, and bytes are an attribute's text."""
-    if isinstance(value, bytes):
-        return value.decode()
+    if isinstance(value, int):
+        return "true" if value is True else "false" if value is False else str(value)
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(attribute, value))}]"
     if isinstance(value, str):
         return string(value)
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int):
-        return str(value)
+    if isinstance(value, bytes):
+        return value.decode()
     if isinstance(value, float):
         return real(value) if math.isfinite(value) else f"0x{struct.pack('>d', value).hex()} : f64"
     if isinstance(value, Mapping):
         return f"{{{', '.join(entries(value))}}}"
-    if isinstance(value, Sequence):
-        return f"[{', '.join(map(attribute, value))}]"
     assert value is None
     return "unit"
 
@@ -95,6 +95,7 @@ def entries(attributes: Mapping[str, object]) -> list[str]:
     ]
 
 
+@functools.lru_cache(maxsize=4096)
 def key(name: str) -> str:
     return name if _BARE_KEY.fullmatch(name) else string(name)
 
@@ -146,8 +147,8 @@ def _obstacle(tensor: torch.Tensor) -> str:
         return "a quantised tensor"
     if tensor.dtype not in _ELEMENT_TYPES:
         return f"a tensor of {tensor.dtype}"
-    if tensor.device.type != "cpu":
-        return f"a tensor on another device ({tensor.device})"
+    if (device := internals.device_of(tensor)) != _CPU and device.type != "cpu":
+        return f"a tensor on another device ({device})"
     return "a lazily negated tensor" if tensor.is_neg() else ""
 
 
@@ -159,30 +160,37 @@ def tensor_type(dtype: torch.dtype, shape: tuple[Extent | None, ...]) -> str:
     return f"tensor<{dimensions}{_ELEMENT_TYPES[dtype]}{sizes}>"
 
 
-def _has_default_strides(tensor: torch.Tensor, strides: tuple[Extent | None, ...]) -> bool:
+def _has_default_strides(sizes: Sequence[Any], strides: tuple[Extent | None, ...]) -> bool:
     """Unlike `is_contiguous`, this adds no guard, and counts the strides of extents 0 and 1."""
     expected: Any = 1
-    for size, stride in zip(reversed(tensor.shape), reversed(strides), strict=True):
+    for size, stride in zip(reversed(sizes), reversed(strides), strict=True):
         if stride != extent(expected):
             return False
         expected = expected * (max(size, 1) if isinstance(size, int) else size)
     return True
 
 
+def _tensor_layout(dtype: torch.dtype, sizes: Sequence[Any], steps: Any, start: Any) -> Layout:
+    shape, strides, offset = tuple(map(extent, sizes)), tuple(map(extent, steps)), extent(start)
+    if offset is None or None in strides or None in shape:
+        unknown = tensor_type(dtype, shape if None in shape else (None,) * len(shape))
+        return Layout(unknown, obstacle="a tensor whose sizes IR cannot express")
+    stated: Any = None if _has_default_strides(sizes, strides) else strides
+    return Layout(tensor_type(dtype, shape), stated, offset)
+
+
+_static_layout = functools.lru_cache(maxsize=4096)(_tensor_layout)
+
+
 def layout(value: object) -> Layout:
     """Describes the example value of a node."""
+    if isinstance(value, torch.Tensor):
+        if obstacle := _obstacle(value):
+            return Layout(OBJECT, obstacle=obstacle)
+        describe: Any = _tensor_layout if internals.has_symbolic_layout(value) else _static_layout
+        return describe(value.dtype, value.shape, value.stride(), value.storage_offset())  # type: ignore[no-any-return]
     if isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
         size = extent(value)
         is_size = isinstance(size, str) or (size is not None and abs(size) < 2**63)
         return Layout(f'!fx.size<"{size}">' if is_size else OBJECT)
-    if not isinstance(value, torch.Tensor):
-        return Layout(OBJECT)
-    if obstacle := _obstacle(value):
-        return Layout(OBJECT, obstacle=obstacle)
-    shape, strides = tuple(map(extent, value.shape)), tuple(map(extent, value.stride()))
-    offset = extent(value.storage_offset())
-    if offset is None or None in strides or None in shape:
-        unknown = tensor_type(value.dtype, shape if None in shape else (None,) * len(shape))
-        return Layout(unknown, obstacle="a tensor whose sizes IR cannot express")
-    stated: Any = None if _has_default_strides(value, strides) else strides
-    return Layout(tensor_type(value.dtype, shape), stated, offset)
+    return Layout(OBJECT)
