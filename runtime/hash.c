@@ -20,7 +20,8 @@ typedef struct Hashing {
   _Atomic uint64_t sum;
 } Hashing;
 
-// A piece's offset seeds its hash, so the sum depends on where each byte lies and not on who read it.
+// A piece's offset seeds its hash, so the sum depends on where each byte lies and not on who read
+// it.
 static void hashPieces(void *data) {
   Hashing *hashing = data;
   uint64_t sum = 0;

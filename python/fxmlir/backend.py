@@ -4,11 +4,19 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import fx
+from torch.autograd import forward_ad
 
 from fxmlir import capture, enclosing, references
 from fxmlir.importer import graph_to_mlir
-from fxmlir.internals import aot_backend, input_names, weight_indices
+from fxmlir.internals import (
+    aot_backend,
+    in_forward_differentiation,
+    input_names,
+    tree_leaves,
+    weight_indices,
+)
 from fxmlir.options import Options
 from fxmlir.program import Program
 from fxmlir.report import graph_breaks
@@ -40,6 +48,10 @@ def _compile_branch(
     branch.target = references.Root(owner).name_of(run_branch)
 
 
+def _has_tangent(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+
+
 def compile_graph(
     gm: fx.GraphModule, weights: Collection[int], options: Options, must_match: Sequence[str] = ()
 ) -> Runner:
@@ -55,6 +67,9 @@ def compile_graph(
     literals = [(i, value) for i, value in enumerate(outputs) if not isinstance(value, fx.Node)]
 
     def run(inputs: list[Any]) -> list[Any]:
+        # A launch would lose the tangents of its inputs.
+        if in_forward_differentiation() and any(map(_has_tangent, inputs)):
+            return tree_leaves(gm(*inputs))
         results = list(program(inputs))
         for index, value in literals:
             results.insert(index, value)

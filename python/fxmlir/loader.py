@@ -1,5 +1,6 @@
 """Rebuilds FX graphs from `fx` IR. Nothing that the IR names is imported or called here."""
 
+import functools
 import keyword
 import operator
 import re
@@ -196,6 +197,19 @@ def from_mlir(text: str | bytes, root: Any) -> fx.GraphModule:
     return fx.GraphModule({} if root is None else root, graph)
 
 
+def _take_ops_as_inputs(graph: fx.Graph) -> list[Callable[..., Any]]:
+    """Spares each call the lookup of its op. Returns the inputs that now come first."""
+    first = next(iter(graph.nodes))
+    inputs: dict[Callable[..., Any], fx.Node] = {}
+    for node in graph.nodes:
+        if op := internals.direct_call(node.target):
+            if op not in inputs:
+                with graph.inserting_before(first):
+                    inputs[op] = graph.placeholder(f"op_{len(inputs)}")
+            node.target, node.args = operator.call, (inputs[op], *node.args)
+    return list(inputs)
+
+
 def host_functions(
     module: _native.Module, root: object, names: Sequence[str]
 ) -> list[Callable[..., tuple[Any, ...]]]:
@@ -205,8 +219,10 @@ def host_functions(
     loader = _Loader(module, root, is_lossless=False)
     functions = []
     for name in names:
-        code = loader.load(loader.graphs[name]).python_code("self")
+        graph = loader.load(loader.graphs[name])
+        ops = _take_ops_as_inputs(graph)
+        code = graph.python_code("self")
         scope = dict(code.globals)
         exec(compile(code.src, f"<host graph {name}>", "exec"), scope)
-        functions.append(scope["forward"].__get__(root))
+        functions.append(functools.partial(scope["forward"], root, *ops))
     return functions

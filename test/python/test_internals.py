@@ -31,7 +31,7 @@ MEMBERS = {
     "torch._dynamo.variables.torch_function": "in_torch_function_mode call_torch_function_mode",
     "torch._functorch._aot_autograd.schemas": "static_input_indices",
     "torch._functorch._aot_autograd.utils": "_boxed_call",
-    "torch._ops:OpOverload": "_schema",
+    "torch._ops:OpOverload": "_op _schema",
     "torch._tensor": "_backward_hooks",
     "torch._subclasses.fake_tensor": "fake_device _has_symbolic_sizes_strides",
     "torch.storage": "_cdata",

@@ -3,8 +3,11 @@
 import pytest
 import torch
 from torch import nn
+from torch.autograd import forward_ad
 
 import fxmlir
+from fxmlir.options import Options
+from fxmlir.program import Program
 from harness import PROBE, TINY, compiled, explained, matches_eager, placed
 
 on_host = fxmlir.annotate(placement="host")
@@ -111,11 +114,23 @@ def test_gradients_run_on_the_device():
     assert report.launches == 2
 
 
-def test_more_tensors_than_fit_on_the_stack():
-    def total(*tensors):
-        return torch.cat(tensors).sum()
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_tangent_is_not_lost():
+    run, x = compiled(lambda x: x * x, strict=True), torch.full((2,), 3.0)
+    assert explained(run, x)[1].launches == 1
+    with forward_ad.dual_level():
+        y = run(forward_ad.make_dual(x, torch.ones(2)))
+        assert forward_ad.unpack_dual(y).tangent.tolist() == [6, 6]
 
-    assert matches_eager(total, *torch.randn(600, 1).clone().unbind(), strict=True).launches == 1
+
+def test_more_tensors_than_fit_on_the_stack():
+    arguments = ", ".join(f"%x{index}: !t" for index in range(600))
+    text = f"""!t = tensor<f32>
+        fx.graph @f({arguments}) -> !t {{
+          %y = fx.call_function "aten.add.Tensor"(%x1, %x599) : (!t, !t) -> !t
+          fx.output %y : !t
+        }}"""
+    assert Program(text, None, Options(strict=True))([*torch.arange(600.0)]) == (600,)
 
 
 @pytest.mark.parametrize(

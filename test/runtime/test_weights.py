@@ -6,6 +6,7 @@ import gc
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
 
 import fxmlir
 from harness import PROBE, compiled, explained, matches_eager, placed
@@ -99,6 +100,28 @@ def test_a_frozen_model_changes_on_refresh(options):
     assert torch.equal(run(x), before)
     fxmlir.refresh()
     assert placed(matches_eager(model, x, run=run), "constant")
+
+
+@torch.no_grad()
+def test_a_change_anywhere_in_a_large_weight_is_seen():
+    weight = nn.Parameter(torch.zeros(200_001))
+    run, x = compiled(lambda x: x + weight, target=PROBE, strict=True), torch.zeros(200_001)
+    elements = weight.detach().numpy()
+    for place in (0, 2**15, 2**16, 200_000):  # The middle two are alike within their pieces.
+        elements[:] = 0
+        elements[place] = 1
+        assert run(x).argmax() == place
+    assert explained(run, x)[1].transfer_bytes == 2 * x.nbytes
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_weight_normalised_convolution_is_folded(freeze):
+    model, x = weight_norm(nn.Conv1d(4, 8, 3)), torch.randn(1, 4, 9)
+    run = compiled(model, freeze=freeze, strict=True)
+    for weight in model.parameters():
+        assert placed(matches_eager(model, x, run=run), "device") == ["convolution"]
+        weight.data.add_(1)
+        fxmlir.refresh()
 
 
 def test_only_inputs_and_results_cross_on_a_warm_call():
