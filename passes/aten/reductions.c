@@ -149,19 +149,23 @@ static FxExpr lowerScan(FxAtenCall *call) {
   return fxScan(call->variant, x, fxAxisArg(call, "dim", x));
 }
 
-// Each round doubles how many elements every position has taken in.
+// Each round doubles how many elements every position has taken in, as `total * exp(peak)`.
 static FxExpr lowerLogCumSumExp(FxAtenCall *call) {
-  FxExpr x = fxWiden(fxVectorArg(call, "self"));
-  int axis = fxAxisArg(call, "dim", x);
-  FxSize extent = fxExtent(x, axis);
+  FxExpr peak = fxWiden(fxVectorArg(call, "self"));
+  int axis = fxAxisArg(call, "dim", peak);
+  FxSize extent = fxExtent(peak, axis);
   if (!fxSizeIsNumber(extent) || extent.constant > INT32_MAX)
     fxRefuse(call->builder, "the length of its axis is not known when compiling");
+  FxExpr total = fxLike(peak, 1);
   for (int64_t reach = 1; reach < extent.constant; reach *= 2) {
-    FxExpr earlier = fxPad(x, fxRealOperand(-INFINITY), axis, fxNumber(reach), 1, extent);
-    FxExpr gap = fxWhere(fxEq(x, earlier), 0, fxAbs(fxSub(x, earlier)));
-    x = fxAdd(fxMax(x, earlier), fxUnary(FX_OP_LOG1P, fxExp(fxNeg(gap))));
+    FxExpr earlier = fxPad(peak, fxRealOperand(-INFINITY), axis, fxNumber(reach), 1, extent);
+    FxExpr carried = fxPad(total, fxRealOperand(0), axis, fxNumber(reach), 1, extent);
+    FxExpr ratio = fxExp(fxWhere(fxEq(peak, earlier), 0, fxNeg(fxAbs(fxSub(peak, earlier)))));
+    total = fxWhere(fxLt(peak, earlier), fxAdd(fxMul(total, ratio), carried),
+                    fxAdd(fxMul(carried, ratio), total));
+    peak = fxMax(peak, earlier);
   }
-  return x;
+  return fxAdd(peak, fxLog(total));
 }
 
 // cummax and cummin: the extreme so far, and where it last occurred.
