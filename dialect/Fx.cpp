@@ -25,6 +25,10 @@ void FxDialect::initialize() {
       >();
 }
 
+LogicalResult FxDialect::verifyOperationAttribute(Operation *op, NamedAttribute named) {
+  return success(fxVerifyAttribute(wrap(op), named.getName().data(), wrap(named.getValue())));
+}
+
 LogicalResult SizesAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
                                         function_ref<InFlightDiagnostic()> emitError) const {
   if (size_t(llvm::count(shape, ShapedType::kDynamic)) != getExpressions().size())

@@ -16,6 +16,7 @@ def Fx_Dialect : Dialect {
     Calls declare no memory effects to MLIR, so its passes neither merge nor erase them. Two equal
     calls give two tensors, and a caller can tell.
   }];
+  let hasOperationAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 }
@@ -73,7 +74,7 @@ def Fx_GraphOp : VerifiedInC<Fx_Dialect, "graph", "fxVerifyGraph",
   }];
 }
 
-def Fx_GetAttrOp : VerifiedInC<Fx_Dialect, "get_attr", "fxVerifyAttributes"> {
+def Fx_GetAttrOp : VerifiedInC<Fx_Dialect, "get_attr", "fxVerifyGetAttr"> {
   let summary = "An attribute of the root module, by its path";
   let description = [{
     A tensor counts as a weight.

@@ -115,10 +115,12 @@ static bool verifyArguments(MlirOperation op) {
   return verifyKeywords(op, fxLength(args));
 }
 
+bool fxVerifyGetAttr(MlirOperation op) { return verifyRanks((Types){RESULTS, op}); }
+
 bool fxVerifyCall(MlirOperation op) {
   if (fxHas(op, "fx.reason") && (fxHas(op, "fx.lowered") || fxHas(op, "fx.claimed")))
     return fxOpError(op, "a call with an fx.reason cannot be lowered or claimed");
-  return verifyArguments(op) && fxVerifyAttributes(op) && verifyRanks((Types){RESULTS, op});
+  return verifyArguments(op) && verifyRanks((Types){RESULTS, op});
 }
 
 static bool isOnDevice(MlirValue value) {
@@ -201,14 +203,14 @@ bool fxVerifyLaunch(MlirOperation op) {
          verifyRegionTypes(op);
 }
 
-bool fxVerifyHostCall(MlirOperation op) { return verifyOnHost(op, 0) && fxVerifyAttributes(op); }
+bool fxVerifyHostCall(MlirOperation op) { return verifyOnHost(op, 0); }
 
 bool fxVerifyToDevice(MlirOperation op) { return verifyOnHost(op, 0); }
 
 bool fxVerifyToHost(MlirOperation op) {
   if (!fxOpIs(fxDefiningOp(mlirOperationGetOperand(op, 0)), "device.launch"))
     return fxOpError(op, "device.to_host takes a launch's result");
-  return verifyOnHost(op, 1) && fxVerifyAttributes(op);
+  return verifyOnHost(op, 1);
 }
 
 // Checks that `lowered` gives, in order, at least those results of `call` that are used.

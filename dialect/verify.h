@@ -10,6 +10,7 @@ extern "C" {
 #endif
 
 bool fxVerifyGraph(MlirOperation op);
+bool fxVerifyGetAttr(MlirOperation op);
 bool fxVerifyCall(MlirOperation op);
 bool fxVerifyOutput(MlirOperation op);
 bool fxVerifyAnnotate(MlirOperation op);
@@ -18,8 +19,8 @@ bool fxVerifyHostCall(MlirOperation op);
 bool fxVerifyToDevice(MlirOperation op);
 bool fxVerifyToHost(MlirOperation op);
 bool fxVerifyComputeOp(MlirOperation op);
-// The `fx.` attributes of an op, and of a graph's arguments.
-bool fxVerifyAttributes(MlirOperation op);
+// An `fx.` attribute of any op, and those of a graph's arguments.
+bool fxVerifyAttribute(MlirOperation op, const char *name, MlirAttribute value);
 bool fxVerifyArgumentAttributes(MlirOperation graph);
 bool fxVerifyAnnotation(MlirOperation op, MlirAttribute annotation);
 // The graphs that `op` refers to, which `lookUp` finds.

@@ -71,29 +71,38 @@ static bool isScope(MlirOperation, size_t index, MlirAttribute value) {
 
 static bool isText(MlirOperation, size_t, MlirAttribute value) { return isString(value); }
 
-static bool isReference(MlirOperation op, size_t, MlirAttribute value) {
-  return fxIsCall(op) && mlirAttributeIsAFlatSymbolRef(value);
+static bool isReference(MlirOperation, size_t, MlirAttribute value) {
+  return mlirAttributeIsAFlatSymbolRef(value);
 }
+
+static bool isId(MlirOperation, size_t, MlirAttribute value) { return fxIntegerOf(value, -1) >= 0; }
+
+static bool isAnything(MlirOperation, size_t, MlirAttribute) { return true; }
 
 typedef struct Rule {
   const char *name;
   enum { SINGLE, LIST, PER_RESULT } form;
   bool (*check)(MlirOperation op, size_t index, MlirAttribute value);
   const char *expected;
+  bool isForCalls;
 } Rule;
 
 static const Rule rules[] = {
+    {"fx.id", SINGLE, isId, "a number that is not negative"},
     {"fx.strides", PER_RESULT, isStrides, "for each result a stride for each axis, or unit"},
     {"fx.offsets", PER_RESULT, isOffset, "an offset for each result"},
     {"fx.views", PER_RESULT, isView, "for each result an operand's number, or -1"},
-    {"fx.writes", LIST, isOperand, "a list of operands' numbers"},
-    {"fx.effect", SINGLE, isEffect, "\"random\", \"ordered\" or \"barrier\""},
     {"fx.modules", LIST, isModule, "a list of [path, class] pairs"},
-    {"fx.preserved", LIST, isScope, "a list of dictionaries with a scope, a path and a class"},
-    {"fx.class", SINGLE, isText, "a string"},
-    {"fx.reason", SINGLE, isText, "a string"},
-    {"fx.body", SINGLE, isReference, "a graph's name, on a call"},
-    {"fx.lowered", SINGLE, isReference, "a graph's name, on a call"},
+    {"fx.lowered", SINGLE, isReference, "a graph's name", true},
+    {"fx.body", SINGLE, isReference, "a graph's name", true},
+    {"fx.reason", SINGLE, isText, "a string", true},
+    {"fx.writes", LIST, isOperand, "a list of operands' numbers", true},
+    {"fx.effect", SINGLE, isEffect, "\"random\", \"ordered\" or \"barrier\"", true},
+    {"fx.preserved", LIST, isScope, "a list of dictionaries with a scope, a path and a class",
+     true},
+    {"fx.class", SINGLE, isText, "a string", true},
+    {"fx.claimed", SINGLE, isAnything, .isForCalls = true},
+    {"fx.constant", SINGLE, isAnything, .isForCalls = true},
 };
 
 static bool obeys(MlirOperation op, const Rule *rule, MlirAttribute value) {
@@ -109,16 +118,15 @@ static bool obeys(MlirOperation op, const Rule *rule, MlirAttribute value) {
   return true;
 }
 
-bool fxVerifyAttributes(MlirOperation op) {
-  for (intptr_t i = 0, count = mlirOperationGetNumDiscardableAttributes(op); i < count; i++) {
-    MlirNamedAttribute named = mlirOperationGetDiscardableAttribute(op, i);
-    const char *name = mlirIdentifierStr(named.name).data;
-    if (!strcmp(name, "fx.annotation") && !fxVerifyAnnotation(op, named.attribute))
-      return false;
-    for (const Rule *rule = rules; rule < rules + FX_COUNT(rules); rule++)
-      if (!strcmp(name, rule->name) && !obeys(op, rule, named.attribute))
-        return fxOpError(op, "%s must be %s", name, rule->expected);
-  }
+bool fxVerifyAttribute(MlirOperation op, const char *name, MlirAttribute value) {
+  if (!strcmp(name, "fx.annotation"))
+    return fxVerifyAnnotation(op, value);
+  for (const Rule *rule = rules; rule < rules + FX_COUNT(rules); rule++)
+    if (!strcmp(name, rule->name)) {
+      if (rule->isForCalls && !fxIsCall(op))
+        return fxOpError(op, "%s belongs on a call, not on %s", name, fxOpName(op));
+      return obeys(op, rule, value) || fxOpError(op, "%s must be %s", name, rule->expected);
+    }
   return true;
 }
 

@@ -78,8 +78,8 @@ class TablePass : public PassWrapper<TablePass, OperationPass<ModuleOp>> {
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TablePass)
 
-  TablePass(const FxPass *pass, std::shared_ptr<Options> options, bool isFirst)
-      : pass(pass), options(std::move(options)), isFirst(isFirst) {}
+  TablePass(const FxPass *pass, std::shared_ptr<Options> options, bool isFirst, bool isLast)
+      : pass(pass), options(std::move(options)), isFirst(isFirst), isLast(isLast) {}
 
   StringRef getName() const override { return pass->name; }
   StringRef getArgument() const override { return pass->name; }
@@ -99,12 +99,15 @@ public:
   void runOnOperation() override {
     if (!fxApplyPass(pass, wrap(getOperation().getOperation()), &options->forC, isFirst))
       signalPassFailure();
+    // This spares the verifier, which takes longer than most passes, until the pipeline's end.
+    if (!isLast)
+      markAllAnalysesPreserved();
   }
 
 private:
   const FxPass *pass;
   std::shared_ptr<Options> options;
-  bool isFirst;
+  bool isFirst, isLast;
 };
 
 class UserPass : public PassWrapper<UserPass, OperationPass<ModuleOp>> {
@@ -132,7 +135,8 @@ LogicalResult buildPipeline(OpPassManager &manager, StringRef text,
   if (failed(options->read(text, onError)))
     return failure();
   for (size_t i = 0; const FxPass *pass = fxPipelineStage(&options->forC, i); i++)
-    manager.addPass(std::make_unique<TablePass>(pass, options, i == 0));
+    manager.addPass(std::make_unique<TablePass>(pass, options, i == 0,
+                                                !fxPipelineStage(&options->forC, i + 1)));
   return success();
 }
 } // namespace
@@ -142,8 +146,9 @@ void fxRegisterPasses() {
   std::call_once(once, [] {
     registerTransformsPasses();
     for (size_t i = 0; const FxPass *pass = fxPassAt(i); i++)
-      registerPass(
-          [pass] { return std::make_unique<TablePass>(pass, std::make_shared<Options>(), true); });
+      registerPass([pass] {
+        return std::make_unique<TablePass>(pass, std::make_shared<Options>(), true, true);
+      });
     registerPassPipeline("fx-to-device", "Split each graph between the device and the host",
                          buildPipeline, [](auto describe) { describe(Options()); });
   });

@@ -52,6 +52,7 @@ class _Splitter:
     def __init__(self, source: fx.GraphModule) -> None:
         self.source, self.graph = source, fx.Graph()
         self.attributes: dict[str, object] = {}
+        self.submodules: dict[str, fx.GraphModule] = {}
         self.values = {
             node: self.graph.node_copy(node) for node in source.graph.find_nodes(op="placeholder")
         }
@@ -89,7 +90,7 @@ class _Splitter:
         graph.output(tuple(inner[node] for node in results))
 
         name = next(self.names[side])
-        self.attributes[name] = fx.GraphModule(self.source, graph)
+        self.submodules[name] = fx.GraphModule(self.source, graph)
         call = self.graph.call_module(name, tuple(map(self.outer, inputs)))
         for key in _VALUE_KEYS:
             if results and all(key in node.meta for node in results):
@@ -122,7 +123,11 @@ def partition(
     splitter.graph.node_copy(graph_module.graph.output_node(), splitter.outer)
     if codegen := internals.unusual_codegen(graph_module.graph):
         splitter.graph.set_codegen(codegen)
-    split = fx.GraphModule(splitter.attributes, splitter.graph)
+    # With the submodules in place, the constructor would generate their code a second time.
+    stand_ins = dict.fromkeys(splitter.submodules, torch.nn.Module())
+    split = fx.GraphModule(splitter.attributes | stand_ins, splitter.graph)
+    for name, submodule in splitter.submodules.items():
+        split.add_module(name, submodule)
     split.training = graph_module.training
     split.meta.update(graph_module.meta)
     return split

@@ -81,7 +81,7 @@ fx.graph @f(%x: tensor<f32>) {
 // -----
 
 fx.graph @f(%x: tensor<f32>) {
-  // expected-error @+1 {{fx.body must be a graph's name, on a call}}
+  // expected-error @+1 {{fx.body must be a graph's name}}
   %0 = fx.call_function "f"(%x) {fx.body = "g"} : (tensor<f32>) -> tensor<2xf32>
   fx.output
 }
@@ -89,7 +89,7 @@ fx.graph @f(%x: tensor<f32>) {
 // -----
 
 fx.graph @f(%x: tensor<f32>) {
-  // expected-error @+1 {{fx.lowered must be a graph's name, on a call}}
+  // expected-error @+1 {{fx.lowered must be a graph's name}}
   %0 = fx.call_function "f"(%x) {fx.lowered = @a::@b} : (tensor<f32>) -> tensor<2xf32>
   fx.output
 }
@@ -136,5 +136,29 @@ fx.graph @f(%x: tensor<f32> {fx.offset = -1}) {
 
 // expected-error @+1 {{fx.storage of argument 0 must be an earlier argument's number}}
 fx.graph @f(%x: tensor<f32> {fx.storage = 0}) {
+  fx.output
+}
+
+// -----
+
+fx.graph @f() {
+  // expected-error @+1 {{fx.id must be a number that is not negative}}
+  fx.call_function "f"() {fx.id = -1} : () -> ()
+  fx.output
+}
+
+// -----
+
+fx.graph @f(%x: tensor<f32>) {
+  // expected-error @+1 {{fx.annotation must be a dictionary}}
+  %0 = device.sin %x {fx.annotation = 1} : tensor<f32>
+  fx.output
+}
+
+// -----
+
+fx.graph @f(%x: tensor<f32>) {
+  // expected-error @+1 {{fx.writes belongs on a call, not on device.sin}}
+  %0 = device.sin %x {fx.writes = [0]} : tensor<f32>
   fx.output
 }

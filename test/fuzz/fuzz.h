@@ -3,6 +3,9 @@
 
 #include "dialect/context.h"
 
+// A context that drops diagnostics. It lasts until the next call.
+MlirContext fxFuzzContext(void);
+
 // Parses `data`, and aborts unless it gets a diagnostic, or prints as text that reads back the
 // same.
 void fxCheckReading(const uint8_t *data, size_t size);

@@ -11,15 +11,27 @@ void fxReportFinding(const char *what, const char *detail) {
   abort();
 }
 
+static MlirLogicalResult ignore(MlirDiagnostic, void *) { return mlirLogicalResultSuccess(); }
+
+MlirContext fxFuzzContext(void) {
+  static MlirContext context;
+  static unsigned uses;
+  if (uses++ % 1000 == 0) {
+    if (context.ptr)
+      mlirContextDestroy(context);
+    context = fxContextCreate();
+    mlirContextAttachDiagnosticHandler(context, ignore, nullptr, nullptr);
+  }
+  return context;
+}
+
 static const char *reprint(FxArena *arena, const char *text, size_t size, FxError *error) {
-  MlirContext context = fxContextCreate();
-  MlirModule module = fxParseModule(context, text, size, error);
+  MlirModule module = fxParseModule(fxFuzzContext(), text, size, error);
   FxPrinter printer = {arena};
   if (module.ptr) {
     mlirOperationPrint(mlirModuleGetOperation(module), fxPrinterAppend, &printer);
     mlirModuleDestroy(module);
   }
-  mlirContextDestroy(context);
   return printer.text.items;
 }
 
@@ -252,10 +264,9 @@ static const char *attempt(Mutator *mutator, MlirOperation module, bool mustVeri
 
 size_t fxMutateModule(uint8_t *data, size_t size, size_t capacity, unsigned seed, bool mustVerify) {
   FxArena arena = {};
-  Mutator mutator = {&arena, fxContextCreate(), seed};
+  Mutator mutator = {&arena, fxFuzzContext(), seed};
   FxError error;
   MlirModule module = fxParseModule(mutator.context, (const char *)data, size, &error);
-  fxCaptureErrors(mutator.context, &error);
   const char *text = nullptr;
   for (int tries = 0; module.ptr && !text && tries < 20; tries++)
     text = attempt(&mutator, mlirModuleGetOperation(module), mustVerify);
@@ -263,7 +274,6 @@ size_t fxMutateModule(uint8_t *data, size_t size, size_t capacity, unsigned seed
     memcpy(data, text, size = strlen(text));
   if (module.ptr)
     mlirModuleDestroy(module);
-  mlirContextDestroy(mutator.context);
   fxArenaFree(&arena);
   return size;
 }

@@ -10,8 +10,6 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
   return fxMutateModule(data, size, capacity, seed, /*mustVerify=*/true);
 }
 
-static MlirLogicalResult ignore(MlirDiagnostic, void *) { return mlirLogicalResultSuccess(); }
-
 static bool runPass(const FxPass *pass, MlirOperation module, const FxPassOptions *options) {
   MlirContext context = mlirOperationGetContext(module);
   if (pass->makesUpstreamOps)
@@ -59,14 +57,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   options.device->table.costs = take(&choices, 4) ? nullptr : costs;
   options.host = (FxTextList){patterns, take(&choices, 4) ? 0 : FX_COUNT(patterns)};
   options.freeze = take(&choices, 2);
-  MlirContext context = fxContextCreate();
-  mlirContextAttachDiagnosticHandler(context, ignore, nullptr, nullptr);
-  MlirModule module = fxParseModule(context, (const char *)data, size, &error);
+  MlirModule module = fxParseModule(fxFuzzContext(), (const char *)data, size, &error);
   if (module.ptr) {
     runPasses(mlirModuleGetOperation(module), &options, choices);
     mlirModuleDestroy(module);
   }
-  mlirContextDestroy(context);
   fxReleaseDevice(options.device);
   return module.ptr ? 0 : -1;
 }
