@@ -88,7 +88,7 @@ def backend(
         raise ValueError(f"fxmlir has no mode {mode!r}; use `options`")
     checked = Options.parse(options)
     enclosing.add_to(gm, checked.host)
-    must_match = enclosing.matching_nowhere_else(gm, checked.host)
+    must_match = enclosing.check_patterns(gm, checked.host)
     capture.keep_unused_draws(gm)
     capture.note_host_regions_in_branches(gm)
     names, is_resumed = input_names(gm), enclosing.follows_graph_break()

@@ -54,7 +54,7 @@ class Describer:
     def placeholder(self, node: fx.Node, position: int) -> Description:
         value = self.value_of(node)
         if value is UNKNOWN and META_KEY in node.meta:
-            return node.meta[META_KEY]  # type: ignore[no-any-return]
+            return node.meta[META_KEY]
         layout = spelling.layout(value)
         self.note(node, value, layout)
         attributes: dict[str, Any] = {}

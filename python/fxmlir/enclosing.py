@@ -5,7 +5,9 @@ are on Python's stack. Instances share compiled frames, so a guard keeps apart t
 patterns would treat differently.
 """
 
+import difflib
 import fnmatch
+import warnings
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -106,8 +108,11 @@ def _is_only_graph(graph_module: fx.GraphModule) -> bool:
     )
 
 
-def matching_nowhere_else(graph_module: fx.GraphModule, patterns: Sequence[str]) -> list[str]:
-    """The patterns that no other graph of the compiled call can match, as far as is known."""
+def check_patterns(graph_module: fx.GraphModule, patterns: Sequence[str]) -> list[str]:
+    """Returns the patterns that this graph must match.
+
+    That is none if the call has other graphs. Then this warns of those that fit no module or op.
+    """
     if not patterns or _is_only_graph(graph_module):
         return list(patterns)
     roots = _modules_around(internals.locals_being_compiled() or {})
@@ -115,4 +120,9 @@ def matching_nowhere_else(graph_module: fx.GraphModule, patterns: Sequence[str])
         return []
     modules = [module for root in roots for module in root.modules()]
     names = [*_paths(roots).values(), *_class_names(modules), *internals.operator_names()]
-    return [pattern for pattern in patterns if not _matches(names, pattern)]
+    for pattern in patterns:
+        if not _matches(names, pattern):
+            near = ", ".join(map(repr, difflib.get_close_matches(pattern, names, cutoff=0.4)))
+            hint = f"; the nearest names are {near}" if near else ""
+            warnings.warn(f"the host pattern '{pattern}' matches nothing{hint}", stacklevel=1)
+    return []

@@ -188,7 +188,7 @@ class _GraphWriter:
     def _describe(self, node: Any, operands: list[fx.Node]) -> Description:
         value = self.describer.value_of(node)
         if value is UNKNOWN and META_KEY in node.meta:
-            return node.meta[META_KEY]  # type: ignore[no-any-return]
+            return node.meta[META_KEY]
         if value is UNKNOWN and internals.returns_nothing(node.target):
             value = None
         called = None

@@ -330,7 +330,7 @@ def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
         return aot_module_simplified(
             graph_module,
             example_inputs,
-            fw_compiler=lambda graph, _: taking_a_list(forward(graph)),  # type: ignore[arg-type]
+            fw_compiler=lambda graph, _: taking_a_list(forward(graph)),
             bw_compiler=compile_backward,
             keep_inference_input_mutations=True,
         )
@@ -370,7 +370,7 @@ def switches_state(target: object) -> bool:
 
 def storage_of(tensor: torch.Tensor) -> int:
     """Equal for two live tensors, real or fake, if they share their storage."""
-    return tensor.untyped_storage()._cdata  # type: ignore[no-any-return]
+    return tensor.untyped_storage()._cdata
 
 
 def device_of(tensor: torch.Tensor) -> torch.device:
@@ -545,6 +545,13 @@ def _interruption(error: Any) -> Interruption:
     explanations = [line.partition("Explanation: ")[2] for line in details]
     cause = ": ".join(filter(None, [headline.rstrip("."), next(filter(None, explanations), "")]))
     return Interruption(cause, list(getattr(error, "real_stack", None) or ()))
+
+
+def function_at(file: str, line: int) -> str | None:
+    """The function that holds a line, with the classes around it."""
+    from torch._dynamo.funcname_cache import get_funcname
+
+    return get_funcname(file, line)
 
 
 def watch_frames(

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import fx
 
-from fxmlir import _native, arguments, internals, provenance, reader, references
+from fxmlir import _native, arguments, clock, internals, provenance, reader, references
 from fxmlir._native import Error
 from fxmlir.description import META_KEY, Description
 
@@ -37,9 +37,11 @@ def _kept(attributes: dict[str, Any]) -> dict[str, Any]:
 class _Loader:
     """With `is_lossless`, nodes get the names and metadata that the IR has for them."""
 
-    def __init__(self, module: _native.Module, root: object, *, is_lossless: bool) -> None:
+    def __init__(
+        self, module: _native.Module, root: object, *, is_lossless: bool, is_timed: bool = False
+    ) -> None:
         self.graphs = reader.read(module)
-        self.root, self.is_lossless = root, is_lossless
+        self.root, self.is_lossless, self.is_timed = root, is_lossless, is_timed
         self._bodies: dict[str, fx.Graph] = {}
         self._callables: dict[str, Callable[..., Any]] = {}
         self._open: list[str] = []  # The bodies being loaded, outermost first.
@@ -87,7 +89,13 @@ class _Loader:
         """Appends the calls of `source`. `outer` has the attributes of the call that it is for."""
         nodes = dict(zip(source.arguments, inputs, strict=True))
         used = {value for op in source.ops for value in op.operands}
-        for op in source.ops[:-1]:
+
+        def tick(position: int) -> None:
+            if self.is_timed and not outer:
+                graph.call_function(clock.tick, (source.attributes["sym_name"], position))
+
+        tick(clock.START)
+        for position, op in enumerate(source.ops[:-1]):
             operands = [nodes[value] for value in op.operands]
             attributes = _inside(outer, op.attributes) if outer else op.attributes
             if (
@@ -99,6 +107,7 @@ class _Loader:
             else:
                 results = self._unpack(self._node(graph, op, operands, attributes), op, used)
             nodes.update(zip(op.results, results, strict=False))
+            tick(position)
         return source.ops[-1], [nodes[value] for value in source.ops[-1].operands]
 
     def _enter(self, symbol: str) -> reader.Graph:
@@ -211,13 +220,13 @@ def _take_ops_as_inputs(graph: fx.Graph) -> list[Callable[..., Any]]:
 
 
 def host_functions(
-    module: _native.Module, root: object, names: Sequence[str]
+    module: _native.Module, root: object, names: Sequence[str], *, is_timed: bool = False
 ) -> list[Callable[..., tuple[Any, ...]]]:
     """A plain function for each named graph, which returns the tuple of its results."""
     if not names:
         return []
-    loader = _Loader(module, root, is_lossless=False)
-    functions = []
+    loader = _Loader(module, root, is_lossless=False, is_timed=is_timed)
+    functions: list[Callable[..., tuple[Any, ...]]] = []
     for name in names:
         graph = loader.load(loader.graphs[name])
         ops = _take_ops_as_inputs(graph)

@@ -1,12 +1,13 @@
 """One graph, compiled and ready to run."""
 
+import functools
 import operator
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from fxmlir import _native
+from fxmlir import _native, clock
 from fxmlir.internals import without_torch_function
 from fxmlir.loader import host_functions
 from fxmlir.options import Options
@@ -24,7 +25,7 @@ class Event(NamedTuple):
     cached: bool  # A constant was reused.
 
 
-Observer = Callable[["Program", list[Event]], None]
+Observer = Callable[["Program", list[Event], dict[clock.Place, float]], None]
 
 # Each is told of every run that ends while it is listed.
 observers: ContextVar[tuple[Observer, ...]] = ContextVar("fxmlir.observers", default=())
@@ -60,6 +61,10 @@ class Program:
         self._functions = tuple(host_functions(self.module, root, graphs)) if graphs else ()
         self._attributes = [operator.attrgetter(name)(root) for name in self._executable.attributes]
 
+    @functools.cached_property
+    def _timed_functions(self) -> tuple[Callable[..., Any], ...]:
+        return tuple(host_functions(self.module, self.root, self._executable.graphs, is_timed=True))
+
     def __call__(self, inputs: list[Any]) -> tuple[Any, ...]:
         """Runs the graph. Empties `inputs`, so that each can be freed after its last use."""
         inputs += self._attributes
@@ -67,9 +72,10 @@ class Program:
         with without_torch_function():
             if not watching:
                 return self._executable.run(self._functions, inputs)
-            results, events = self._executable.run_timed(self._functions, inputs)
+            with clock.timing() as call_seconds:
+                results, events = self._executable.run_timed(self._timed_functions, inputs)
         for observer in watching:
-            observer(self, [Event(*event) for event in events])
+            observer(self, [Event(*event) for event in events], call_seconds)
         return results
 
 

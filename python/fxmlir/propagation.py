@@ -164,7 +164,7 @@ class _Propagator:
 def _base(node: Any) -> fx.Node:
     while node.op == "call_function" and (viewed := effects.of_call(node).viewed):
         node = viewed[0]
-    return node  # type: ignore[no-any-return]
+    return node
 
 
 def _is_of_pytorch(target: object) -> bool:

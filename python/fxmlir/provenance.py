@@ -36,7 +36,9 @@ def module_path(written: str) -> str:
     """Turns `L['self'].layers[0]` into `layers.0`, as `named_modules` spells it."""
     if not written.startswith(("L[", "G[")):
         return written
-    return ".".join(["".join(step) for step in _STEP.findall(written)][1:])
+    # A variable of a closure starts a path, as a local one does.
+    path = ".".join(["".join(step) for step in _STEP.findall(written)][1:])
+    return path.rpartition("cell_contents")[2].removeprefix(".")
 
 
 def modules_of(node: fx.Node) -> list[Module]:
@@ -82,7 +84,7 @@ def custom_from(attributes: dict[str, Any]) -> dict[str, Any]:
 def _calls_around(node: fx.Node) -> tuple[tuple[int, str, bool], ...]:
     if node.meta.get("partitioner_tag") == "is_backward":
         return ()
-    return node.meta.get("custom", {}).get(marks.PRESERVED_CALLS, ())  # type: ignore[no-any-return]
+    return node.meta.get("custom", {}).get(marks.PRESERVED_CALLS, ())
 
 
 class PreservedCalls:

@@ -104,10 +104,10 @@ def callable_name(target: Any, root: Root) -> str:
 def find_callable(name: str, root: object) -> Callable[..., Any]:
     """The callable that `name` means, or one that will import it."""
     if name.startswith(_ROOT):
-        return attribute_of(root, name.removeprefix(_ROOT))  # type: ignore[no-any-return]
+        return attribute_of(root, name.removeprefix(_ROOT))
     found = _loaded(name) or _registered(name)
     if callable(found):
-        return found  # type: ignore[no-any-return]
+        return found
 
     def imported_later(*args: Any, **kwargs: Any) -> Any:
         return (_registered(name) or _import(name))(*args, **kwargs)

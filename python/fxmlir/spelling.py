@@ -188,7 +188,7 @@ def layout(value: object) -> Layout:
         if obstacle := _obstacle(value):
             return Layout(OBJECT, obstacle=obstacle)
         describe: Any = _tensor_layout if internals.has_symbolic_layout(value) else _static_layout
-        return describe(value.dtype, value.shape, value.stride(), value.storage_offset())  # type: ignore[no-any-return]
+        return describe(value.dtype, value.shape, value.stride(), value.storage_offset())
     if isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
         size = extent(value)
         is_size = isinstance(size, str) or (size is not None and abs(size) < 2**63)

@@ -26,7 +26,9 @@ MEMBERS = {
     "torch._functorch._aot_autograd.descriptors": "idx",
     "torch.fx.graph_module": "_register_erase_node_hook _unregister_erase_node_hook",
     "torch.fx.passes._tensorify_python_scalars": "_tensorify_impl",
-    "torch._dynamo.output_graph": "compile_subgraph_reason current_tx install_global is_root_tracer resolve_source_value",
+    "torch._dynamo.output_graph": (
+        "compile_subgraph_reason current_tx install_global is_root_tracer resolve_source_value"
+    ),
     "torch._dynamo.symbolic_convert": "log_graph_break symbolic_torch_function_state",
     "torch._dynamo.variables.torch_function": "in_torch_function_mode call_torch_function_mode",
     "torch._functorch._aot_autograd.schemas": "static_input_indices",

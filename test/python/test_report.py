@@ -139,3 +139,54 @@ def test_a_frame_that_ran_uncompiled_is_loud_and_opaque_cures_it(is_warm):
     finally:
         undo()
     assert (report.graph_breaks, placed(report, "device")) == ([], ["sin", "sin"])
+
+
+def test_ops_of_one_host_call_are_ranked_by_their_own_time():
+    def run(x):
+        slow = torch.linalg.eigvalsh(x[:400, :400])
+        return slow, torch.special.airy_ai(x[:2]), torch.histc(x, 4, -1, 1)
+
+    run_compiled, x = compiled(run), torch.zeros(700, 700)
+    _, report = explained(run_compiled, x)
+    ops = [op for op in report.ops if op.placement == "host"]
+    assert len({op.step for op in ops}) == 1
+    assert all(op.seconds > 0 for op in ops)
+    assert sum(op.seconds for op in ops) <= report.steps[ops[0].step].seconds
+    seconds = {op.name: op.seconds for op in ops}
+    ranked = [reason.name for reason in report.reasons if "slice" not in reason.name]
+    assert ranked == sorted(ranked, key=seconds.get, reverse=True)
+
+
+class Printing(nn.Module):
+    def forward(self, x):
+        print(end="")
+        return x
+
+
+class Repeating(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = Printing()
+
+    def forward(self, x):
+        for _ in range(2):
+            x = self.layer(x.sin())
+        return x
+
+
+def test_a_break_in_a_layer_names_its_class():
+    _, report = explained(compiled(Repeating()), torch.ones(2))
+    (found,) = report.graph_breaks
+    assert (found.function, found.frame) == ("Printing.forward", "Repeating.forward")
+    assert "fxmlir.opaque(Printing)" in found.advice
+
+
+@torch._dynamo.config.patch(recompile_limit=1)
+def test_a_frame_past_the_recompile_limit_is_loud():
+    run = compiled(lambda x, name: getattr(x, name)())
+    run(torch.ones(2), "sin")
+    _, report = explained(run, torch.ones(2), "cos")
+    assert [(item.uncompiled, "limit" in item.cause) for item in report.graph_breaks] == [
+        (True, True)
+    ]
+    assert "opaque" not in str(report)

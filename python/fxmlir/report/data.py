@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fxmlir.clock import Place
 from fxmlir.program import Event, Program, observers
 from fxmlir.report import graph_breaks, render
 from fxmlir.report.graph_breaks import GraphBreak
@@ -49,13 +50,14 @@ class Report:
 
     def __init__(self) -> None:
         self._steps: dict[Program, dict[str, Step]] = {}
+        self._call_seconds: dict[Program, dict[Place, float]] = {}
         self._breaks: list[GraphBreak] = []
 
-    def _observe(self, program: Program, events: list[Event]) -> None:
-        if program not in self._steps:
-            self._steps[program] = {}
-            vars(self).pop("ops", None)
-        steps = self._steps[program]
+    def _observe(self, program: Program, events: list[Event], seconds: dict[Place, float]) -> None:
+        vars(self).pop("ops", None)
+        steps = self._steps.setdefault(program, {})
+        totals = self._call_seconds.setdefault(program, {})
+        totals |= {place: totals.get(place, 0.0) + time for place, time in seconds.items()}
         for event in events:
             if event.name not in steps:
                 steps[event.name] = Step(len(self._steps) - 1, event.name, event.kind)
@@ -76,7 +78,7 @@ class Report:
         found, numbers = [], itertools.count()
         for program, steps in self._steps.items():
             places: dict[str | None, int] = {name: next(numbers) for name in steps}
-            for record, name in records_of(program):
+            for record, name in records_of(program, self._call_seconds[program]):
                 record.step = places.get(name)
                 found.append(record)
         return found
@@ -147,20 +149,17 @@ class Report:
 
 
 def _costs(ops: list[OpRecord], steps: list[Step]) -> list[float]:
-    """Seconds for each host op.
+    """Each host op costs its own time, and a share of the transfers that its host call causes.
 
-    A host call costs its own time, and half the transfers of each launch beside it. Its ops share
-    that by the elements that they touch.
+    Those are half the transfers of each launch beside the call.
     """
-    totals: Counter[int | None] = Counter()
-    for op in ops:
-        totals[op.step] += op.elements + 1
+    counts = Counter(op.step for op in ops)
     costs = []
     for op in ops:
         assert op.step is not None
         beside = steps[max(op.step - 1, 0) : op.step + 2]
-        seconds = steps[op.step].seconds + sum(step.transfer_seconds for step in beside) / 2
-        costs.append(seconds * (op.elements + 1) / totals[op.step])
+        transfers = sum(step.transfer_seconds for step in beside) / 2
+        costs.append(op.seconds + transfers / counts[op.step])
     return costs
 
 

@@ -6,6 +6,7 @@ is that its code runs. A profile function watches for that, unless nothing has e
 
 import functools
 import os
+import re
 import sys
 import weakref
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from types import CodeType, FrameType
 from fxmlir import internals
 from fxmlir.decoration import is_users_file
 
-_RESUMED = "torch_dynamo_resume_in_"
+_RESUMED = re.compile(r"torch_dynamo_resume_in_(.*)_at_\d+")
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,12 @@ class GraphBreak:
     def advice(self) -> str:
         if not self.uncompiled:
             return ""
+        if "recompile limit" in self.cause:
+            return "find what varies with TORCH_LOGS=recompiles, or raise Dynamo's recompile_limit"
         if self.function == self.frame:
             return f"move the work of {self.line} into a function, and make that fxmlir.opaque"
-        return f"make {self.function} one node, with fxmlir.opaque({self.function})"
+        subject = self.function.removesuffix(".forward")
+        return f"make {subject} one node, with fxmlir.opaque({subject})"
 
 
 # By the id of the code that runs: code objects compare by content.
@@ -44,7 +48,7 @@ _listeners: ContextVar[tuple[list[GraphBreak], ...]] = ContextVar("fxmlir.breaks
 
 
 def _function_name(name: str) -> str:
-    return name.removeprefix(_RESUMED).rpartition("_at_")[0] if name.startswith(_RESUMED) else name
+    return _RESUMED.sub(r"\1", name).replace(".<locals>", "")
 
 
 def _describe(code: CodeType, found: internals.Interruption, uncompiled: bool) -> GraphBreak:
@@ -52,8 +56,11 @@ def _describe(code: CodeType, found: internals.Interruption, uncompiled: bool) -
     own = [frame for frame in found.stack if is_users_file(frame.filename)]
     last = (own or found.stack or [start])[-1]
     line = f"{os.path.basename(last.filename)}:{last.lineno}"
-    frame = _function_name(code.co_name) if uncompiled else ""
-    return GraphBreak(line, found.cause, _function_name(last.name), uncompiled, frame)
+    frame = _function_name(code.co_qualname) if uncompiled else ""
+    function = _function_name(last.name)
+    qualified = internals.function_at(last.filename, last.lineno or 0) or ""
+    function = qualified if qualified.endswith(f".{function}") else function
+    return GraphBreak(line, found.cause, function, uncompiled, frame)
 
 
 def _remember(code: CodeType, found: list[internals.Interruption], uncompiled: bool) -> None:

@@ -1,16 +1,11 @@
 """Joins a program's calls, as imported, with where the passes put them."""
 
-import math
-import os
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from fxmlir import _native, reader
+from fxmlir import _native, clock, reader
 from fxmlir.program import Program
-
-_STATIC_EXTENT = re.compile(r"(?<=[<x])\d+(?=x)")
 
 
 @dataclass
@@ -27,29 +22,20 @@ class OpRecord:
     inlined: str = ""  # Why the preserved module around it was not kept whole.
     is_requested: bool = False  # A mark or a `host` pattern keeps it off the device.
     step: int | None = None  # Its place in `Report.steps`. A view may be in none.
-    elements: int = field(default=0, repr=False)  # Those that it reads and writes.
+    seconds: float = 0.0  # On the host, over all runs. A launch is timed only as a whole.
 
 
-def _elements(type_text: str) -> int:
-    """Leaves out symbolic sizes, which the calls of one graph mostly share."""
-    return math.prod(map(int, _STATIC_EXTENT.findall(type_text.partition(",")[0])))
+def _calls(graph: reader.Graph) -> Iterator[tuple[int, reader.Op]]:
+    return (item for item in enumerate(graph.ops) if item[1].name.startswith("fx.call_"))
 
 
-def _calls(graph: reader.Graph) -> Iterator[tuple[reader.Op, OpRecord]]:
-    types = dict(zip(graph.arguments, graph.types, strict=True))
-    for op in graph.ops:
-        types.update(zip(op.results, op.types, strict=True))
-        if not op.name.startswith("fx.call_"):
-            continue
-        attributes = op.attributes
-        hints = dict(attributes.get("fx.annotation", {}))
-        hints.pop("placement", None)
-        path, class_name = (attributes.get("fx.modules") or [("", "")])[-1]
-        name = attributes.get("fx.opaque", attributes["target"])
-        record = OpRecord(name, "device", "", hints, os.path.basename(op.source), path, class_name)
-        if "fx.views" not in attributes or "fx.writes" in attributes:
-            record.elements = sum(_elements(types[value]) for value in op.operands + op.results)
-        yield op, record
+def _record(op: reader.Op) -> OpRecord:
+    attributes = op.attributes
+    hints = dict(attributes.get("fx.annotation", {}))
+    hints.pop("placement", None)
+    path, class_name = (attributes.get("fx.modules") or [("", "")])[-1]
+    name = attributes.get("fx.opaque", attributes["target"])
+    return OpRecord(name, "device", "", hints, op.source.rpartition("/")[2], path, class_name)
 
 
 def _place_off_device(record: OpRecord, attributes: dict[str, Any]) -> None:
@@ -59,11 +45,13 @@ def _place_off_device(record: OpRecord, attributes: dict[str, Any]) -> None:
     record.is_requested = asked in ("host", "constant") or "fx.opaque" in attributes
 
 
-def records_of(program: Program) -> list[tuple[OpRecord, str | None]]:
+def records_of(
+    program: Program, seconds: Mapping[clock.Place, float]
+) -> list[tuple[OpRecord, str | None]]:
     """Each call of `program`, with the name of the step that runs it."""
     imported = reader.program_in(reader.read(_native.Module(program.imported)))
-    calls = [(op, record) for op, record in _calls(imported) if "fx.id" in op.attributes]
-    records: dict[object, OpRecord] = {op.attributes["fx.id"]: record for op, record in calls}
+    calls = [op for _, op in _calls(imported) if "fx.id" in op.attributes]
+    records: dict[object, OpRecord] = {op.attributes["fx.id"]: _record(op) for op in calls}
     steps: dict[object, str] = {}
 
     graphs = reader.read(program.module)
@@ -73,11 +61,13 @@ def records_of(program: Program) -> list[tuple[OpRecord, str | None]]:
         for number in launch.attributes.get("fx.ids", ()):
             steps.setdefault(number, f"launch_{index}")
     for name in (op.attributes["callee"] for op in final.ops if op.name == "device.host_call"):
-        for op, found in _calls(graphs[name]):
+        for position, op in _calls(graphs[name]):
             if "fx.reason" in op.attributes:
                 # A call that a pass of the user's has made gets a record too.
                 key = op.attributes.get("fx.id", id(op))
-                _place_off_device(records.setdefault(key, found), op.attributes)
+                record = records[key] = records.get(key) or _record(op)
+                _place_off_device(record, op.attributes)
+                record.seconds += seconds.get((name, position), 0.0)
                 steps[key] = name
     for entry in final.attributes.get("fx.inlined", ()):
         for number in entry["ids"]:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections import Counter
 from collections.abc import Sequence
 from importlib import resources
@@ -77,7 +76,8 @@ def _headline(report: dict[str, Any]) -> list[str]:
 
 def _region_row(ops: list[dict[str, Any]]) -> list[object]:
     """Stands for many ops, under the module that holds them all."""
-    module = ".".join(os.path.commonprefix([op["module"].split(".") for op in ops]))
+    levels = zip(*(op["module"].split(".") for op in ops), strict=False)
+    module = ".".join(names[0] for names in itertools.takewhile(lambda n: len(set(n)) == 1, levels))
     first = ops[0]
     return [len(ops), first["placement"], "(several)", first["source"], module, first["reason"]]
 
