@@ -5,6 +5,7 @@
 // offer that it refuses, so a device that has only a fused unit is never handed a part of it.
 #include "dialect/call.h"
 #include "dialect/limits.h"
+#include "dialect/types.h"
 #include "passes/pass.h"
 #include "passes/target.h"
 
@@ -70,6 +71,16 @@ static bool changesDtype(MlirOperation call) {
          !mlirTypeEqual(mlirShapedTypeGetElementType(from), mlirShapedTypeGetElementType(to));
 }
 
+// Whether the view `to` has the elements of `from`, in their order.
+static bool isReshape(FxArena *arena, MlirValue from, MlirValue to) {
+  FxSizePool pool = {.arena = arena};
+  FxTensorType a, b;
+  return !fxStridesAttribute(from).ptr && !fxStridesAttribute(to).ptr &&
+         fxReadTensorType(&pool, mlirValueGetType(from), &a) &&
+         fxReadTensorType(&pool, mlirValueGetType(to), &b) && a.dtype == b.dtype &&
+         fxSizeEqual(fxSizeProduct(a.shape, a.rank), fxSizeProduct(b.shape, b.rank));
+}
+
 static bool matchCall(Match *match, MlirOperation call, size_t position);
 
 // Matches the chain up to `position` at what gives `value` to `user`, through `views` views at
@@ -82,8 +93,15 @@ static bool matchFeeder(Match *match, MlirValue value, MlirOperation user, size_
   if (isNamed(op, match->chain->calls[position]))
     return matchCall(match, op, position);
   MlirValue viewed = fxViewedOperand(value);
+  size_t first = match->members.count;
   if (!views || !viewed.ptr || !matchFeeder(match, viewed, op, position, views - 1))
     return false;
+  // A unit that knows its chain by name alone would miss a transpose or a slice in the middle.
+  bool isOfOperand = position == 0 && changesDtype(match->members.items[first]);
+  if (!isOfOperand && !isReshape(match->arena, viewed, value)) {
+    match->members.count = first;
+    return false;
+  }
   FX_PUSH(match->arena, match->members, op);
   return true;
 }

@@ -153,8 +153,9 @@ typedef struct FxWriter {
   void (*write)(struct FxWriter *writer, const void *bytes, size_t count);
 } FxWriter;
 
-// Calls to be offered as one op. Each feeds the next and nothing else, directly or through views.
-// If the first call changes the dtype, as dequantising does, each operand so fed joins the chain.
+// Calls to be offered as one op. Each feeds the next and nothing else, directly or through views
+// that only reshape. If the first call changes the dtype, as dequantising does, each operand so fed
+// joins the chain, through any views.
 typedef struct FxChain {
   const char *name;
   const char *const *calls; // Such as "aten.addmm" or "aten.add.Tensor". Ends with null.

@@ -26,12 +26,8 @@ class Npu(fxmlir.Target):
             return "it computes only in float32"
         if any(isinstance(size, str) for size in op.results[0].shape):
             return "it needs fixed shapes"
-        # A chain is seen through views, and its calls may have further arguments.
-        for step in op.steps:
-            if step.name.endswith("view.default"):
-                continue
-            if step.attributes or step.name not in ("aten.addmm.default", "aten.relu.default"):
-                return "it cannot scale or reorder a product"
+        if any(step.name == "aten.addmm.default" and step.attributes for step in op.steps):
+            return "it cannot scale a product"
         return True
 
     def compile(self, launch: fxmlir.Launch) -> Callable[..., list[torch.Tensor]]:

@@ -121,13 +121,16 @@ class _Reader:
         return op
 
 
-def _deliver(made: object, results: Sequence[torch.Tensor]) -> None:
+def _deliver(made: object, results: Sequence[torch.Tensor], of_chains: Sequence[bool]) -> None:
     if not isinstance(made, list | tuple) or len(made) != len(results):
         raise TypeError(
             f"the launch must return a list of {len(results)} tensors, not {made!r:.80}"
         )
     for index, (value, result) in enumerate(zip(made, results, strict=True)):
         tensor = torch.as_tensor(value)
+        # A fused unit need not know of the reshapes between its calls.
+        if of_chains[index] and tensor.numel() == result.numel():
+            tensor = tensor.reshape(result.shape)
         if tensor.dtype != result.dtype or tensor.shape != result.shape:
             raise TypeError(
                 f"result {index} must be {result.dtype} {list(result.shape)}, "
@@ -154,10 +157,12 @@ def adapt(target: Target) -> _native.Device:
         if not callable(run):
             raise TypeError(f"'compile' must return a function, not {run!r:.80}")
         count = len(inputs)
+        chained = {op.results[0] for op in launch.ops if op.name in target.patterns}
+        of_chains = [value in chained for value in launch.results]
 
         @torch.no_grad()
         def fill(*tensors: torch.Tensor) -> None:
-            _deliver(run(*tensors[:count]), tensors[count:])
+            _deliver(run(*tensors[:count]), tensors[count:], of_chains)
 
         return fill
 

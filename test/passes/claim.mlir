@@ -18,6 +18,24 @@ fx.graph @through_views(%b: !t, %x: !t) -> !v {
   fx.output %2 : !v
 }
 
+// CHECK-LABEL: @transposed_middle
+// CHECK-NOT: fx.claimed
+fx.graph @transposed_middle(%x: !t) -> !t {
+  %0 = fx.call_function "aten.addmm.default"(%x, %x, %x) : (!t, !t, !t) -> !t
+  %1 = fx.call_function "aten.t.default"(%0) {fx.strides = [[1, 4]], fx.views = [0]} : (!t) -> !t
+  %2 = fx.call_function "aten.relu.default"(%1) {fx.strides = [[1, 4]]} : (!t) -> !t
+  fx.output %2 : !t
+}
+
+// CHECK-LABEL: @sliced_middle
+// CHECK-NOT: fx.claimed
+fx.graph @sliced_middle(%x: !t) -> tensor<4xf32> {
+  %0 = fx.call_function "aten.addmm.default"(%x, %x, %x) : (!t, !t, !t) -> !t
+  %1 = fx.call_function "aten.select.int"(%0, 0, 0) {fx.views = [0]} : (!t) -> tensor<4xf32>
+  %2 = fx.call_function "aten.relu.default"(%1) : (tensor<4xf32>) -> tensor<4xf32>
+  fx.output %2 : tensor<4xf32>
+}
+
 // CHECK-LABEL: @escaping_middle
 // CHECK-NOT: fx.claimed
 fx.graph @escaping_middle(%x: !t) -> (!t, !t) {

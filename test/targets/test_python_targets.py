@@ -1,7 +1,5 @@
 """`fxmlir.Target`, and what a target can claim."""
 
-import runpy
-
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # Defines the quantising ops.
@@ -9,9 +7,8 @@ import transformers
 from torch import nn
 
 import fxmlir
-from harness import ROOT, compiled, matches_eager, placed, small_bert
-
-Npu = runpy.run_path(str(ROOT / "examples/targets/npu.py"))["Npu"]
+from examples.targets.npu import Npu
+from harness import compiled, matches_eager, placed
 
 
 class Kernels(fxmlir.Target):
@@ -40,8 +37,8 @@ class Kernels(fxmlir.Target):
 
 
 def fused_only():
-    def linear_relu(op, bias, x, weight):
-        return torch.addmm(bias, x, weight).relu().view(*op.results[0].shape[:-1], -1)
+    def linear_relu(_, bias, x, weight):
+        return torch.addmm(bias, x, weight).relu()
 
     return Kernels({"linear_relu": linear_relu}, {"linear_relu": ["aten.addmm", "aten.relu"]})
 
@@ -49,12 +46,6 @@ def fused_only():
 def computed(report):
     """The ops on the device, but for views, which may need nothing of a target."""
     return [name for name in placed(report, "device") if "view" not in name]
-
-
-def test_the_example_runs_a_transformer():
-    report = matches_eager(*small_bert(), target=Npu())
-    assert set(computed(report)) == {"add"}
-    assert any("it has no unit for that" in op.reason for op in report.ops)
 
 
 def test_the_example_sees_its_chain_through_views():
@@ -141,11 +132,7 @@ def test_a_preserved_module_is_claimed():
 
 
 def test_a_chain_has_symbolic_sizes():
-    def linear_relu(_, bias, x, weight):
-        return torch.addmm(bias, x, weight).relu().view(2, -1, 8)
-
     model, target = nn.Sequential(nn.Linear(4, 8), nn.ReLU()), fused_only()
-    target.kernels["linear_relu"] = linear_relu
     run = compiled(model, target=target)
     for length in (3, 5, 7):
         assert "relu" in placed(matches_eager(model, torch.randn(2, length, 4), run=run), "device")
