@@ -146,14 +146,15 @@ MlirOperation fxCreateOp(MlirBlock block, FxNewOp op) {
     mlirOperationStateAddOperands(&state, (intptr_t)op.operandCount, op.operands);
   if (op.resultCount)
     mlirOperationStateAddResults(&state, (intptr_t)op.resultCount, op.resultTypes);
-  if (op.attributeCount)
-    mlirOperationStateAddAttributes(&state, (intptr_t)op.attributeCount, op.attributes);
   if (op.body.ptr) {
     MlirRegion region = mlirRegionCreate();
     mlirRegionAppendOwnedBlock(region, op.body);
     mlirOperationStateAddOwnedRegions(&state, 1, &region);
   }
   MlirOperation created = mlirOperationCreate(&state);
+  // In the state they would become a dictionary, which the context keeps for ever.
+  for (const MlirNamedAttribute *named = op.attributes; op.attributeCount--; named++)
+    mlirOperationSetAttributeByName(created, mlirIdentifierStr(named->name), named->attribute);
   if (block.ptr)
     mlirBlockAppendOwnedOperation(block, created);
   return created;

@@ -3,13 +3,16 @@
 #include "dialect/limits.h"
 #include "support/map.h"
 
+static constexpr ptrdiff_t nearby = 8;
+
 typedef struct Reader {
   FxArena *arena;
   FxFlow flow;
   FxFlowValue *values;
   FxStorage *storages;
   FxFlowValue **inputs;
-  FxMap nodeOfOp;
+  FxFlowNode *lastFound;
+  FxMap nodeOfOp; // Of the first `nodeOfOp.count` nodes.
   FxMap storageOfAttribute;
 } Reader;
 
@@ -25,14 +28,27 @@ static FxFlowValue *addValue(Reader *reader, MlirValue value, FxFlowNode *produc
   return added;
 }
 
+// Most operands come from just before, or follow the last one, as in a long list. A look there
+// spares the map's cache misses.
+static FxFlowNode *findNode(Reader *reader, MlirOperation op, FxFlowNode *user) {
+  FxFlowNode *first = reader->flow.nodes.items;
+  for (ptrdiff_t back = 1; back <= nearby && back <= user - first; back++)
+    if (user[-back].op.ptr == op.ptr)
+      return &user[-back];
+  FxFlowNode *next = reader->lastFound ? reader->lastFound + 1 : first;
+  if (next->op.ptr == op.ptr)
+    return next;
+  for (FxFlowNode *node = first + reader->nodeOfOp.count; node < user; node++)
+    *fxMapSlot(reader->arena, &reader->nodeOfOp, node->op.ptr) = node;
+  return fxMapGet(&reader->nodeOfOp, op.ptr);
+}
+
 static FxFlowValue *findValue(Reader *reader, MlirValue value, FxFlowNode *user) {
   MlirOperation op = fxDefiningOp(value);
   if (!op.ptr)
     return &reader->flow.arguments.items[mlirBlockArgumentGetArgNumber(value)];
-  // Most operands come from just before, and a look there spares the map's cache misses.
-  FxFlowNode *producer =
-      user[-1].op.ptr == op.ptr ? &user[-1] : fxMapGet(&reader->nodeOfOp, op.ptr);
-  return &producer->results.items[mlirOpResultGetResultNumber(value)];
+  reader->lastFound = findNode(reader, op, user);
+  return &reader->lastFound->results.items[mlirOpResultGetResultNumber(value)];
 }
 
 static void readInputs(Reader *reader, FxFlowNode *node) {
@@ -124,15 +140,6 @@ static void readCall(Reader *reader, FxFlowNode *node) {
   readSide(node);
 }
 
-static bool isUsedOnlyByNext(const FxFlowNode *node) {
-  MlirOperation next = mlirOperationGetNextInBlock(node->op);
-  FX_EACH (result, node->results)
-    FX_EACH_USE (use, result->value)
-      if (mlirOpOperandGetOwner(use).ptr != next.ptr)
-        return false;
-  return true;
-}
-
 static void readNode(Reader *reader, FxFlowNode *node) {
   readInputs(reader, node);
   FX_EACH (input, node->inputs) {
@@ -149,8 +156,6 @@ static void readNode(Reader *reader, FxFlowNode *node) {
     node->side = FX_SIDE_DEVICE;
     addValue(reader, mlirOperationGetResult(node->op, 0), node, nullptr);
   }
-  if (!isUsedOnlyByNext(node))
-    *fxMapSlot(reader->arena, &reader->nodeOfOp, node->op.ptr) = node;
 }
 
 FxFlow fxReadFlow(FxArena *arena, MlirOperation graph) {

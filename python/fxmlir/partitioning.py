@@ -3,6 +3,7 @@
 import itertools
 import operator
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import fx
@@ -31,7 +32,7 @@ def _schedule(graph_module: fx.GraphModule, supported: Support) -> dict[fx.Node,
     for name in ("fx-place", "fx-partition", "fx-explain"):
         module.run(name)
     ops = reader.program_in(reader.read(module)).ops
-    reasons = {}
+    reasons: dict[fx.Node, str] = {}
     for op in ops:
         if node := calls.get(op.label):
             # A `getitem` that only picks a result is no op in IR, and goes with its call.
@@ -121,7 +122,8 @@ def partition(
     for is_on_host, run in itertools.groupby(schedule, key=lambda item: bool(item[1])):
         splitter.add_submodule("host" if is_on_host else "device", dict(run))
     splitter.graph.node_copy(graph_module.graph.output_node(), splitter.outer)
-    if codegen := internals.unusual_codegen(graph_module.graph):
+    codegen: Any = internals.unusual_codegen(graph_module.graph)
+    if codegen:
         splitter.graph.set_codegen(codegen)
     # With the submodules in place, the constructor would generate their code a second time.
     stand_ins = dict.fromkeys(splitter.submodules, torch.nn.Module())

@@ -270,8 +270,8 @@ size_t fxMutateModule(uint8_t *data, size_t size, size_t capacity, unsigned seed
   const char *text = nullptr;
   for (int tries = 0; module.ptr && !text && tries < 20; tries++)
     text = attempt(&mutator, mlirModuleGetOperation(module), mustVerify);
-  if (text && strlen(text) <= capacity)
-    memcpy(data, text, size = strlen(text));
+  if (text && strlen(text) < capacity)
+    size = stpcpy((char *)data, text) - (char *)data;
   if (module.ptr)
     mlirModuleDestroy(module);
   fxArenaFree(&arena);

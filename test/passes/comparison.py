@@ -7,7 +7,10 @@ from torch.utils import _pytree as pytree
 import fxmlir
 
 # The options for each target, under which it takes every call that it can.
-TARGETS = [pytest.param({}, id="cpu")]
+TARGETS = [
+    pytest.param({}, id="cpu"),
+    pytest.param({"target": "opencl"}, id="opencl", marks=pytest.mark.full),
+]
 
 
 def observe(run, args, state=()):

@@ -1,4 +1,4 @@
-"""Random programs with views, writes, draws and marks behave as in eager, however they are split."""
+"""Random programs with views, writes, draws and marks behave as in eager, however split."""
 
 import random
 
