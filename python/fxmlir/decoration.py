@@ -135,10 +135,19 @@ def _undecorated_method(cls: type, name: str) -> Any:
     return _disguised(inherited, found, _is_users_function(getattr(cls, "forward", None)))
 
 
+def _entry_methods(cls: Any) -> tuple[str, ...]:
+    # Calling an instance of an autograd function is an error, and nothing to decorate.
+    if issubclass(cls, torch.autograd.Function):
+        return ("forward",)
+    # The `kernels` library turns functions of transformers into modules, whose `forward` calls
+    # itself without end once it is no longer `type(self).forward`.
+    home = getattr(getattr(cls, "forward", None), "__globals__", {}).get("__name__", "")
+    return ("__call__",) if home.startswith("kernels.") else Decoration.methods
+
+
 def _decorate_class(cls: Any, decorations: Decorations) -> None:
     if _OWN_METHODS not in vars(cls):
-        # Calling an instance of an autograd function is an error, and nothing to decorate.
-        names = ("forward",) if issubclass(cls, torch.autograd.Function) else Decoration.methods
+        names = _entry_methods(cls)
         found = {name: method for name in names if (method := _undecorated_method(cls, name))}
         if not found:
             raise TypeError(f"{cls.__qualname__} has neither `__call__` nor `forward`")
@@ -147,7 +156,7 @@ def _decorate_class(cls: Any, decorations: Decorations) -> None:
     has_users_forward = _is_users_function(getattr(cls, "forward", None))
     for name, method in vars(cls)[_OWN_METHODS].items():
         for decoration in decorations:
-            if name not in decoration.methods:
+            if name not in decoration.methods and "forward" in vars(cls)[_OWN_METHODS]:
                 continue
             if isinstance(method, (staticmethod, classmethod)):
                 method = decorate(method, decoration)
@@ -210,15 +219,32 @@ def _redirecting_code(original: types.CodeType, name: str) -> types.CodeType:
     return code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
 
 
+def _patch_module(module: nn.Module, decorator: Function) -> Callable[[], None]:
+    """Some libraries, such as transformers, turn a function into a module of the same name."""
+    before = type(module)
+    if decorator(module) is not module:
+        raise TypeError("to patch a module, the decorator must change it in place, as a mark does")
+    patched = type(module)
+
+    def undo() -> None:
+        if type(module) not in (patched, before):
+            raise RuntimeError(f"undo the later patch of {before.__qualname__} first")
+        module.__class__ = before
+
+    return undo
+
+
 def patch(function: Function, decorator: Callable[[Function], Function]) -> Callable[[], None]:
-    """Decorates a Python function in place, so that every name that it has sees the change.
+    """Decorates a Python function or a module in place, so that all its callers see the change.
 
     Returns a function that undoes it.
     """
+    if isinstance(function, nn.Module):
+        return _patch_module(internals.uncompiled(function), decorator)
     target = getattr(function, "__func__", function)
     if not isinstance(target, types.FunctionType):
         raise TypeError(
-            f"patch takes a function written in Python, not {function!r}; for a class or a module, "
+            f"patch takes a function written in Python, not {function!r}; for a class, "
             "call the decorator on it; for an operator, use the `host` option"
         )
     body = types.FunctionType(

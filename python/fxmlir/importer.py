@@ -122,9 +122,10 @@ class _GraphWriter:
             attributes |= {"fx.label": node.name} if node.name != node.target else {}
             if node.args:
                 attributes["fx.default"] = self.module.root.name_of(node.args[0])
-        self.values[node] = f"%{node.name}", description.types[0]
+        name = f"%input.{position}" if self.is_body else f"%{node.name}"
+        self.values[node] = name, description.types[0]
         entries = _dictionary(spelling.entries(attributes))
-        self.parameters.append(f"%{node.name}: {description.types[0]}{entries}{_NOWHERE}")
+        self.parameters.append(f"{name}: {description.types[0]}{entries}{_NOWHERE}")
 
     def _get_attr(self, node: Any) -> None:
         owner, value = self.graph.owning_module or self.module.owner, self.describer.value_of(node)
@@ -307,7 +308,7 @@ def _is_bookkeeping(node: fx.Node, value: object, description: Description) -> b
 
 
 def _dictionary(entries: list[str]) -> str:
-    return f" {{{', '.join(entries)}}}" if entries else ""
+    return f" {{{', '.join(sorted(entries))}}}" if entries else ""
 
 
 def import_graph(graph_module: fx.GraphModule, settings: Settings) -> Imported:

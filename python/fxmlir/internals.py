@@ -445,6 +445,31 @@ def at_compile_time(function: Callable[..., Any], values: list[object]) -> Any:
     return result
 
 
+def _is_untouched_container(variable: Any) -> bool:
+    return not variable.is_realized() and issubclass(variable.peek_type(), (list, dict, set))
+
+
+def is_lasting_container(value: object) -> bool:
+    """Whether Dynamo found this list, dict or set in an attribute, a global or a closure, and the
+    compiled code has not looked into it."""
+    result = False
+    if torch.compiler.is_dynamo_compiling():
+        torch._dynamo.comptime.comptime(_judge_container_in_dynamo)
+    return result
+
+
+def _judge_container_in_dynamo(context: Any) -> None:
+    from torch._dynamo.source import AttrSource, GlobalSource
+    from torch._dynamo.variables import ConstantVariable
+
+    local = context._i_will_not_complain_if_bc_breaks_InstructionTranslator().symbolic_locals
+    if _is_untouched_container(local["value"]):
+        source = local["value"].original_source()
+        is_cell = getattr(source, "is_derefed_cell_contents", False)
+        lasts = is_cell or isinstance(source, (AttrSource, GlobalSource))
+        local["result"] = ConstantVariable.create(lasts)
+
+
 def _evaluate_in_dynamo(context: Any) -> None:
     from torch._dynamo.guards import GuardBuilder, install_guard
     from torch._dynamo.source import ConstantSource, GlobalSource
@@ -452,6 +477,9 @@ def _evaluate_in_dynamo(context: Any) -> None:
     from torch._dynamo.variables.user_defined import UserDefinedObjectVariable
 
     def real(lazy: Any) -> object:
+        if _is_untouched_container(lazy):
+            install_guard(lazy.original_source().make_guard(GuardBuilder.ID_MATCH))
+            return lazy.peek_value()
         variable = lazy.realize()
         if isinstance(variable, SymNodeVariable):
             return variable.evaluate_expr()

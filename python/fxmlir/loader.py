@@ -74,6 +74,8 @@ class _Loader:
         paths = [attributes["fx.default"]] if "fx.default" in attributes else []
         default = tuple(references.attribute_of(self.root, str(path)) for path in paths)
         node = graph.create_node("placeholder", target, default, name=attributes.get("fx.label"))
+        if "fx.label" not in attributes and target.isidentifier():
+            node.name = target  # FX would rename `input`, which an exported program keeps.
         node.meta[META_KEY] = Description([type_text], _kept(attributes))
         if custom := provenance.custom_from(attributes):
             node.meta["custom"] = custom

@@ -101,6 +101,8 @@ class _Search:
         with torch.random.fork_rng(devices=[]):
             compiled = program([*map(_copy, self.inputs)])
         for node, expected, actual in zip(wanted, eager, compiled, strict=True):
+            if actual is None:  # An effect token is a tensor only while it is traced.
+                continue
             error = relative_error(actual, expected)
             if error > self._tolerance_for(expected.dtype):
                 return _describe(node, error, expected, actual)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor, fx, nn
 
-from fxmlir import effects, internals
+from fxmlir import effects, internals, trial
 from fxmlir._native import Error
 from fxmlir.decoration import Decoration, Function, decorate, qualified_name
 
@@ -25,6 +25,7 @@ Subject = TypeVar("Subject")
 
 # Stand-ins for the leaves of arguments and results that pass through the operator.
 _TENSOR, _INTEGER = "fxmlir tensor", "fxmlir integer"
+_CONTAINER = "fxmlir container"  # Stands for one that is passed as itself, and is not flattened.
 # An input that needs a gradient, so that there is a backward pass for weights in a closure.
 _ANCHOR = torch.zeros((), requires_grad=True)
 
@@ -40,6 +41,13 @@ class _Result(NamedTuple):
 class _Tape(NamedTuple):
     inputs: list[Tensor]
     results: list[Tensor]
+
+
+@dataclass
+class _Whole:
+    """Hides a container from Dynamo, which would guard on its contents."""
+
+    container: object
 
 
 class _Thread(threading.local):
@@ -65,7 +73,7 @@ class Call:
     ) -> None:
         self.function, self.result = function, result
         self.is_method, self.structure = form
-        self.leaves = leaves
+        self.leaves = [leaf.container if isinstance(leaf, _Whole) else leaf for leaf in leaves]
         self.is_module = self.is_method and isinstance(leaves[0], nn.Module)
         self.name = qualified_name(type(leaves[0]) if self.is_method else function)
         # Unique, so that no cache of PyTorch's takes one call for another.
@@ -98,12 +106,32 @@ class Call:
             _thread.is_in_body = True
             yield internals.tree_unflatten(leaves, self.structure)
 
+    def run(self, tensors: Sequence[Tensor], integers: Sequence[int]) -> list[Tensor]:
+        with self.arguments(tensors, integers) as (args, kwargs):
+            before = self._contents(args, kwargs)
+            value = internals.call_uncompiled(self.function, *args, **kwargs)
+            if self._contents(args, kwargs) != before:
+                raise Error(
+                    f"the opaque {self.name} changed a list or dict among its arguments, of which "
+                    "it has only a copy; return the change, or keep the container in a module, a "
+                    "global or a closure"
+                )
+        return self.checked_results(value)
+
+    def _contents(self, args: Any, kwargs: Any) -> object:
+        """Differs if a container that was rebuilt for the call has changed."""
+        if not any(isinstance(item, (list, dict, tuple)) for item in (*args, *kwargs.values())):
+            return None
+        whole = set(map(id, self.leaves))
+        leaves, structure = internals.tree_flatten((args, kwargs), lambda item: id(item) in whole)
+        return [*map(id, leaves)], structure
+
     def learn_results(self, inputs: list[Tensor], integers: Sequence[int]) -> None:
         """Calls `result`, or else the body, on fake tensors."""
         with (
             internals.fake_mode_for(inputs),
-            _attributes_kept_real(self.leaves),
             self.arguments(inputs, integers) as (args, kwargs),
+            trial.fakes_taken_back(self.leaves),
         ):
             if self.result:
                 value = self.result(*args[int(self.is_method) :], **kwargs)
@@ -113,6 +141,11 @@ class Call:
         if any(isinstance(leaf, (torch.SymInt, torch.SymFloat, torch.SymBool)) for leaf in leaves):
             raise Error(f"the opaque {self.name} returns a number that varies; return a tensor")
         self.result_leaves = tuple(_TENSOR if isinstance(v, Tensor) else v for v in leaves)
+        for leaf in filter(trial.holds_fake, self.result_leaves):
+            raise Error(
+                f"the opaque {self.name} returns tensors inside a {type(leaf).__name__}; use a "
+                "tuple, list or dict, or a class that torch.export.register_dataclass knows"
+            )
         known = internals.unbacked_symbols([*inputs, *integers])
         assumed = bool(self.result) and any(t.requires_grad for t in inputs)
         self.results = [
@@ -163,20 +196,6 @@ class Call:
                     f"compiled for {expected.dtype} {list(expected.shape)}; check its `result`"
                 )
         return tensors
-
-
-@contextmanager
-def _attributes_kept_real(leaves: Sequence[object]) -> Iterator[None]:
-    """Takes back the fake tensors that a trial run stores in the attributes of modules."""
-    owners = [part for leaf in leaves if isinstance(leaf, nn.Module) for part in leaf.modules()]
-    saved = [(vars(owner), dict(vars(owner))) for owner in owners]
-    try:
-        yield
-    finally:
-        for attributes, before in saved:
-            for name in [name for name, value in attributes.items() if internals.is_fake(value)]:
-                del attributes[name]
-                attributes.update({name: before[name]} if name in before else {})
 
 
 def _find(key: str) -> Call:
@@ -234,8 +253,7 @@ def _forward(
     key: str, tensors: Sequence[Tensor], integers: Sequence[int], needs_gradient: Sequence[bool]
 ) -> list[Tensor]:
     call, inputs = _find(key), _leaves_of_tape(tensors, needs_gradient)
-    with call.arguments(inputs, integers) as (args, kwargs):
-        results = call.checked_results(internals.call_uncompiled(call.function, *args, **kwargs))
+    results = call.run(inputs, integers)
     number = next(_handles)
     handle = torch.tensor(number, device="cpu")
     if any(result.needs_gradient for result in call.results):
@@ -311,10 +329,21 @@ def _record(
     function: Function, result: Function | None, is_method: bool, args: Any, kwargs: Any
 ) -> Any:
     """Puts the operator in the graph. Dynamo traces this."""
-    leaves, structure = internals.tree_flatten((args, kwargs))
+    containers = []
+
+    def stand_in(value: object) -> object:
+        if not internals.is_lasting_container(value):
+            return value
+        containers.append(internals.at_compile_time(_Whole, [value]))
+        return _CONTAINER
+
+    given = tuple([stand_in(v) for v in args]), {key: stand_in(v) for key, v in kwargs.items()}
+    leaves, structure = internals.tree_flatten(given)
     tensors, integers, constants = [], [], []
     for leaf in leaves:
-        if isinstance(leaf, Tensor):
+        if leaf is _CONTAINER:
+            constants.append(containers.pop(0))
+        elif isinstance(leaf, Tensor):
             tensors.append(leaf)
             constants.append(_TENSOR)
         elif type(leaf) is int or isinstance(leaf, torch.SymInt):

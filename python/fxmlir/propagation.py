@@ -145,8 +145,7 @@ class _Propagator:
         for old in traced.graph.find_nodes(op="get_attr"):
             paths[old] = root.name_of(references.attribute_of(traced, old.target))
         for old, path in paths.items():
-            if old.users:
-                copies[old] = graph.create_node("get_attr", path)
+            copies[old] = graph.create_node("get_attr", path) if old.users else old
         graph.output(graph.graph_copy(traced.graph, copies))
         return graph
 

@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import threading
+import types
 
 import pytest
 import torch
@@ -266,3 +267,42 @@ def test_an_exception_in_the_body_comes_through_and_the_next_call_works():
     with pytest.raises(ZeroDivisionError):
         run(torch.zeros(()))
     assert run(torch.ones(())) == 2
+
+
+def test_the_body_changes_the_containers_that_outlive_the_call():
+    def note(x, sums, *, counts):
+        sums.append(x.sum())
+        counts["calls"] += 1
+        return x * 2
+
+    note = fxmlir.opaque(note, result=lambda x, sums, counts: torch.empty_like(x))
+    sums, counts = [], {"calls": 0}
+    run = torch.compile(lambda x: note(x, sums, counts=counts), backend="fxmlir", fullgraph=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for size in (1.0, 2.0, 3.0):
+            run(torch.full((2,), size))
+    assert (sums, counts) == ([2, 4, 6], {"calls": 3})
+
+
+def test_changing_the_copy_of_a_container_is_an_error():
+    append = fxmlir.opaque(lambda x, items: items.append(1) or x * 2)
+    with pytest.raises(fxmlir.Error, match="changed a list or dict"):
+        torch.compile(lambda x: append(x, [x]), backend="fxmlir")(torch.ones(2))
+
+
+def test_the_trial_run_leaves_no_fake_tensor_in_an_argument():
+    cache = types.SimpleNamespace(layers=[])
+
+    @fxmlir.opaque
+    def remember(x, cache):
+        cache.layers.append(types.SimpleNamespace(keys=x + 1))
+        return x * 2
+
+    torch.compile(lambda x: remember(x, cache), backend="fxmlir")(torch.ones(2))
+    assert [layer.keys.tolist() for layer in cache.layers] == [[2, 2]]
+
+
+def test_tensors_inside_an_unknown_result_get_a_clear_error():
+    boxed = fxmlir.opaque(lambda x: types.SimpleNamespace(value=x * 2))
+    with pytest.raises(Exception, match="returns tensors inside a SimpleNamespace"):
+        torch.compile(lambda x: boxed(x).value, backend="fxmlir")(torch.ones(2))

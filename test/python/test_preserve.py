@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 from torch import fx, nn
-from transformers.models.llama.modeling_llama import LlamaRMSNorm
+from transformers.models.llama import modeling_llama
 
 import fxmlir
 from harness import ROOT, compiled, explained, matches_eager, placed
@@ -112,7 +112,9 @@ def llama():
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4}
     config = transformers.LlamaConfig(vocab_size=50, num_hidden_layers=2, use_cache=False, **sizes)
     model = transformers.LlamaModel(config).eval()
-    norms = [module for module in model.modules() if isinstance(module, LlamaRMSNorm)]
+    norms = [
+        module for module in model.modules() if isinstance(module, modeling_llama.LlamaRMSNorm)
+    ]
     for norm in norms:
         nn.init.normal_(norm.weight)
     return lambda ids: model(ids).last_hidden_state, torch.randint(50, (1, 6)), norms
@@ -124,6 +126,16 @@ def test_one_line_keeps_the_norms_of_llama_on_the_host(llama):
     for op in report.ops:
         assert (op.placement == "host") == op.module_class.endswith("LlamaRMSNorm")
     assert placed(report, "host").count("rsqrt") == len(norms)
+
+
+def test_patch_reaches_the_rotary_function_of_llama(llama):
+    run, ids, _ = llama
+    undo = fxmlir.patch(modeling_llama.apply_rotary_pos_emb, fxmlir.annotate(placement="host"))
+    try:
+        assert placed(matches_eager(run, ids, strict=True), "host").count("neg") == 4
+    finally:
+        undo()
+    assert not placed(matches_eager(run, ids, strict=True), "host")
 
 
 def test_the_example_pass_replaces_the_norms_of_llama(llama, tmp_path):
@@ -171,9 +183,11 @@ def test_a_pass_that_leaves_invalid_ir_is_named(tmp_path):
 
 
 def test_a_graph_from_symbolic_trace_lowers_with_its_stock_modules():
-    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), Parent(nn.LayerNorm(4)))
+    layers = nn.Linear(4, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Dropout()
+    model = nn.Sequential(*layers, Parent(nn.LayerNorm(4))).eval()
     text = fxmlir.to_mlir(fx.symbolic_trace(model), [torch.ones(2, 4)])
     command = [ROOT / "build/bin/fx-opt", "--fx-to-device=strict"]
+    assert "fx.call_module" in fxmlir.to_mlir(fxmlir.from_mlir(text, model))
     program = subprocess.check_output(command, input=text, text=True)
     assert (program.count("device.launch"), program.count("device.host_call")) == (1, 0)
 

@@ -68,7 +68,7 @@ def listing(graph_module):
     """The nodes in order, but the placeholders first."""
     nodes = sorted(graph_module.graph.nodes, key=lambda node: node.op != "placeholder")
     return [
-        (node.name, node.op, node.target, str(node.args), str(node.kwargs), node.meta.get("custom"))
+        (node.name, node.op, node.target, f"{node.args}{node.kwargs}", node.meta.get("custom", {}))
         for node in nodes
         if node.op != "output" and node.target is not operator.getitem
     ]

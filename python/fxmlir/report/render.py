@@ -61,7 +61,8 @@ def _headline(report: dict[str, Any]) -> list[str]:
         f"{report['transfer_bytes']:,} copied",
     ]
     if report["reasons"] and report["reasons"][0]["name"]:
-        lines[0] += f"; the costliest op that the device lacks is {report['reasons'][0]['name']}"
+        first = report["reasons"][0]
+        lines[0] += f"; the costliest op left on the host is {first['name']}: {first['reason']}"
     if not report["steps"]:
         lines[1] = "No compiled graph ran inside the block."
     lines += [
