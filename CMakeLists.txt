@@ -25,8 +25,10 @@ add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 
 set(FX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(FX_SANITIZE)
-  # Only the C: MLIR's inline allocators would poison memory that its library then reads.
-  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fsanitize=${FX_SANITIZE};-fno-sanitize-recover=all;-g>")
+  # MLIR's inline allocators would poison memory that its library then reads, so only a fuzzer,
+  # which needs the parser's coverage, instruments the C++.
+  set(isInstrumented $<OR:$<COMPILE_LANGUAGE:C>,$<CXX_COMPILER_ID:Clang>>)
+  add_compile_options("$<${isInstrumented}:-fsanitize=${FX_SANITIZE};-fno-sanitize-recover=all;-g>")
   add_link_options(-fsanitize=${FX_SANITIZE})
 endif()
 

@@ -2,19 +2,23 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import fxmlir
 from harness import ROOT
 
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+
 
 def samples(page, language):
-    text = (ROOT / "docs" / page).read_text()
+    text = (ROOT / page).read_text()
     return re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
 
 
@@ -31,21 +35,50 @@ def run_commands(page, folder):
     ).stdout
 
 
-@pytest.mark.parametrize("sample", samples("targets.md", "python"), ids=lambda _: "")
-def test_a_sample_of_a_target_runs(sample):
-    names = {"fxmlir": fxmlir, "__name__": "sample"}
-    exec(sample, names)
-    assert any(isinstance(v, type) and issubclass(v, fxmlir.Target) for v in names.values())
+def pages_with(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if samples(page, language)])
+
+
+@pages_with("python")
+def test_the_python_of_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "sample.py"
+    script.write_text("\n".join(samples(page, "python")))
+    runpy.run_path(str(script), {"fxmlir": fxmlir, "torch": torch})
+
+
+@pages_with("mlir")
+def test_the_ir_of_a_page_verifies(page):
+    text = "// -----\n".join(samples(page, "mlir"))
+    command = [ROOT / "build/bin/fx-opt", "--split-input-file"]
+    assert subprocess.run(command, input=text, text=True, stdout=subprocess.PIPE, check=True).stdout
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("page", PAGES)
+def test_the_links_of_a_page_lead_somewhere(page):
+    path = ROOT / page
+    prose = re.sub(r"```.*?```|`[^`\n]*`(?!\])", "", path.read_text(), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+def test_the_rule_in_the_guide_for_contributors_is_real():
+    source = (ROOT / "passes/aten/activation.c").read_text()
+    for excerpt in samples("docs/contributing.md", "c"):
+        assert excerpt in source
 
 
 def test_the_tutorial_builds_and_runs_its_target(tmp_path):
     source = ROOT / "examples/targets/tiny.c"
-    for excerpt in samples("target-tutorial.md", "c"):
+    for excerpt in samples("docs/target-tutorial.md", "c"):
         assert excerpt in source.read_text()
     shutil.copy(source, tmp_path)
-    assert "it has only add, mul, tanh and matmul" in run_commands("target-tutorial.md", tmp_path)
+    assert "it has only add, mul, tanh and matmul" in run_commands(
+        "docs/target-tutorial.md", tmp_path
+    )
 
 
 def test_the_sample_of_the_c_api_builds_and_runs(tmp_path):
-    (tmp_path / "main.c").write_text(*samples("c-api.md", "c"))
-    assert run_commands("c-api.md", tmp_path) == "16\n"
+    (tmp_path / "main.c").write_text(*samples("docs/c-api.md", "c"))
+    assert run_commands("docs/c-api.md", tmp_path) == "16\n"

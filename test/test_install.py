@@ -64,6 +64,24 @@ def test_the_examples_build_against_the_cmake_package(tmp_path):
     assert "--fx-to-device" in run(prefix / "bin/fx-opt", "--help", cwd=tmp_path)
 
 
+def test_a_missing_mlir_is_named_with_its_install_command(tmp_path):
+    hidden = "-DCMAKE_DISABLE_FIND_PACKAGE_MLIR=ON"
+    done = subprocess.run(["cmake", ROOT, "-B", tmp_path, hidden], capture_output=True, text=True)
+    assert done.returncode
+    assert "apt-get install libmlir-22-dev" in done.stderr
+
+
+def test_an_installed_tool_names_the_library_that_it_lacks(tmp_path):
+    """The loader finds an empty file first, and fails as it does without MLIR."""
+    (tmp_path / "libxxhash.so.0").touch()
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    for code in ("import fxmlir", "import fxmlir_tools; fxmlir_tools.run()"):
+        command = [sys.executable, "-c", code]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode
+        assert "apt-get install libmlir-22" in done.stderr
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("way", ["checkout", "wheel", "git"])
 def test_pip_installs_a_working_package(way, tmp_path):
