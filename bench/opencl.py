@@ -18,8 +18,8 @@ def outside(run: nn.Module, args: tuple[torch.Tensor, ...]) -> tuple[float, floa
         start = time.perf_counter()
         run(*args)
         seconds = time.perf_counter() - start
-    (step,) = report.steps
-    return seconds, seconds - step.seconds
+    assert report.launches == 1
+    return seconds, seconds - sum(step.seconds for step in report.steps if step.kind == "launch")
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import torch
 import transformers
 
@@ -10,6 +11,10 @@ import fxmlir
 ROOT = Path(__file__).resolve().parents[1]
 TINY = ROOT / "build/lib/test/libtiny.so"
 PROBE = ROOT / "build/lib/test/libprobe.so"
+
+needs_opencl = pytest.mark.skipif(
+    not (ROOT / "build/lib/libFxOpenCL.so").exists(), reason="built without OpenCL"
+)
 
 
 def compiled(function, *, dynamic=None, **options):

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import fxmlir
-from harness import ROOT
+from harness import ROOT, needs_opencl
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
 
@@ -67,6 +67,17 @@ def test_the_rule_in_the_guide_for_contributors_is_real():
     source = (ROOT / "passes/aten/activation.c").read_text()
     for excerpt in samples("docs/contributing.md", "c"):
         assert excerpt in source
+
+
+@needs_opencl
+@pytest.mark.full
+def test_the_sample_of_the_opencl_target_runs():
+    exec(*samples("opencl.md", "python"), {})
+
+
+@pytest.mark.full
+def test_the_sample_of_conformance_runs(tmp_path):
+    assert ", 0 failed" in run_commands("conformance.md", tmp_path)
 
 
 def test_the_tutorial_builds_and_runs_its_target(tmp_path):

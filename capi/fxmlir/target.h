@@ -202,8 +202,7 @@ typedef struct FxTarget {
   // Returns `*count` chains, which live as long as `state`. An earlier one is tried first.
   const FxChain *(*chains)(void *state, size_t *count);
   FxCosts (*costs)(void *state);
-  // The error that conformance allows in a result, relative to its largest value. A negative
-  // number asks for the default.
+  // The relative error that conformance allows. A negative number asks for the default.
   double (*tolerance)(void *state, FxDtype dtype);
 
   // Offers a weight of fixed shape, at `data` in host memory and laid out as its port says. To take

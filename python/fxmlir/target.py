@@ -79,7 +79,7 @@ class Target(ABC):
     # Chains of calls, each to be offered as one op of that name.
     patterns: Mapping[str, Sequence[str]] = MappingProxyType({})
     costs: Costs = Costs()
-    # The error that conformance allows, relative to a result's largest value.
+    # The relative error that conformance allows.
     tolerances: Mapping[torch.dtype, float] = MappingProxyType({})
 
     @abstractmethod

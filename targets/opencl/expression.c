@@ -166,6 +166,7 @@ const char *oclValue(OclPrinter *printer, const CpuExpr *expr) {
   const char *x[FX_COUNT(expr->operands)];
   for (size_t i = 0; i < FX_COUNT(x); i++)
     x[i] = expr->operands[i] ? oclName(printer, expr->operands[i]) : nullptr;
+  FxDtype from = expr->operands[0] ? expr->operands[0]->dtype : expr->dtype;
   switch (expr->op) {
   case CPU_CONSTANT:
     return oclConstant(printer, expr->dtype, expr->integer, expr->real);
@@ -183,11 +184,11 @@ const char *oclValue(OclPrinter *printer, const CpuExpr *expr) {
   case CPU_SELECT:
     return OCL_TEXT(printer, "%s ? %s : %s", x[0], x[1], x[2]);
   case CPU_CAST:
-    return cast(printer, expr->operands[0]->dtype, expr->dtype, x[0]);
+    return cast(printer, from, expr->dtype, x[0]);
   case CPU_MULADD:
     return rounded(printer, expr->dtype, OCL_TEXT(printer, "%s * %s + %s", x[0], x[1], x[2]));
   default:
-    return oclApply(printer, expr->op, expr->operands[0]->dtype, x[0], x[1]);
+    return oclApply(printer, expr->op, from, x[0], x[1]);
   }
 }
 

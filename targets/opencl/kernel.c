@@ -9,6 +9,7 @@
 
 // A shorter reduction is not worth a work group's barriers.
 static constexpr double shortestSharedRow = 32;
+static constexpr int64_t longestPlainSum = 256;
 
 [[gnu::format(printf, 2, 3)]] static void line(OclPrinter *printer, const char *format, ...) {
   va_list arguments;
@@ -73,17 +74,37 @@ static void closeLoops(OclPrinter *printer, const CpuLoops *loops, int depth) {
   printer->open &= ~cpuLoopSet(loops);
 }
 
-static const char *startTotal(OclPrinter *printer, const CpuExpr *expr) {
+// A long sum in one variable would drift by far more than eager's, so it carries its error along.
+static bool isCompensated(const CpuExpr *expr, const CpuLoops *loops) {
+  FxSize count = positions(loops);
+  return expr->combine == CPU_ADD && expr->dtype == FX_F32 &&
+         (count.terms || count.constant > longestPlainSum);
+}
+
+static const char *startTotal(OclPrinter *printer, const CpuExpr *expr, const CpuLoops *loops) {
   CpuNode identity = cpuIdentity(expr->combine, expr->dtype);
   const char *total = oclName(printer, expr);
   line(printer, "%s %s = %s;", oclType(expr->dtype), total,
        oclConstant(printer, expr->dtype, identity.integer, identity.real));
+  if (isCompensated(expr, loops))
+    line(printer, "float %se = 0;", total);
   return total;
 }
 
 static void combineInto(OclPrinter *printer, const CpuExpr *expr, const char *total,
                         const char *value) {
   line(printer, "%s = %s;", total, oclApply(printer, expr->combine, expr->dtype, total, value));
+}
+
+static void addToTotal(OclPrinter *printer, const CpuExpr *expr, const CpuLoops *loops) {
+  const char *total = oclName(printer, expr), *value = oclName(printer, expr->operands[0]);
+  if (!isCompensated(expr, loops)) {
+    combineInto(printer, expr, total, value);
+    return;
+  }
+  line(printer, "float term = %s - %se, sum = %s + term;", value, total, total);
+  line(printer, "%se = isfinite(sum) ? sum - %s - term : 0;", total, total);
+  line(printer, "%s = sum;", total);
 }
 
 // Gives each work item of a group the combination of all their totals.
@@ -105,9 +126,9 @@ static void shareTotal(OclPrinter *printer, const CpuExpr *expr, const char *tot
 
 static void printReduction(OclPrinter *printer, const CpuExpr *expr) {
   bool isShared = printer->sharesRows && !printer->depth;
-  const char *total = startTotal(printer, expr);
+  const char *total = startTotal(printer, expr, expr->loops);
   int depth = openLoops(printer, expr->loops, expr, isShared);
-  combineInto(printer, expr, total, oclName(printer, expr->operands[0]));
+  addToTotal(printer, expr, expr->loops);
   closeLoops(printer, expr->loops, depth);
   if (isShared)
     shareTotal(printer, expr, total);
@@ -133,17 +154,17 @@ static void printExpressions(OclPrinter *printer, const CpuExpr *end) {
 static void printStore(OclPrinter *printer, const CpuLoops *loops, bool isScan) {
   const CpuExpr *root = printer->nest->root, *guard = root->operands[1];
   const char *value = oclName(printer, root->operands[0]);
-  const char *total = isScan ? startTotal(printer, root) : oclName(printer, root);
+  const char *total = isScan ? startTotal(printer, root, loops) : oclName(printer, root);
   int depth = openLoops(printer, loops, root, printer->sharesRows);
   line(printer, "if (%s) {", guard ? oclName(printer, guard) : "true");
   printer->depth++;
-  if (root->combine != CPU_SELECT) {
-    if (!isScan)
-      line(printer, "%s %s = %s;", oclType(root->dtype), total, oclRead(printer, root));
+  if (isScan) {
+    addToTotal(printer, root, loops);
+  } else if (root->combine != CPU_SELECT) {
+    line(printer, "%s %s = %s;", oclType(root->dtype), total, oclRead(printer, root));
     combineInto(printer, root, total, value);
-    value = total;
   }
-  line(printer, "%s;", oclWrite(printer, root, value));
+  line(printer, "%s;", oclWrite(printer, root, root->combine == CPU_SELECT ? value : total));
   closeLoops(printer, loops, depth);
 }
 

@@ -68,7 +68,8 @@ static double tolerance(void *, FxDtype dtype) {
 
 const FxTarget *fxGetTarget(void) {
 #ifdef PROBE
-  right = ((typeof(fxGetTarget) *)dlsym(dlopen(PROBE, RTLD_NOW), "fxGetTarget"))();
+  typeof(fxGetTarget) *entry = dlsym(dlopen(PROBE, RTLD_NOW), "fxGetTarget");
+  right = entry();
 #else
   right = fxCpuTarget();
 #endif

@@ -5,11 +5,12 @@ import torch
 from torch.utils import _pytree as pytree
 
 import fxmlir
+from harness import needs_opencl
 
 # The options for each target, under which it takes every call that it can.
 TARGETS = [
     pytest.param({}, id="cpu"),
-    pytest.param({"target": "opencl"}, id="opencl", marks=pytest.mark.full),
+    pytest.param({"target": "opencl"}, id="opencl", marks=[pytest.mark.full, needs_opencl]),
 ]
 
 

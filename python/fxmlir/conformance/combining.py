@@ -153,7 +153,7 @@ def _conv(
 ) -> Case:
     groups = sized(source)[1] // weight[1]
 
-    def reference(x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+    def reference(x: torch.Tensor, w: torch.Tensor) -> Any:
         windows = _windows(x, 0, shape[2:], weight[2:], _sliding(steps)).flatten(-len(steps))
         patches = windows.flatten(2, -2).unflatten(1, (groups, -1)).transpose(3, 4).flatten(2, 3)
         return (w.flatten(1).unflatten(0, (groups, -1)) @ patches).reshape(sized(shape))
@@ -259,7 +259,7 @@ def _batch_norm(dtype: torch.dtype, variant: str, shape: Shape) -> Case:
 def _attention(dtype: torch.dtype, variant: str, query: Shape, key: Shape, width: int) -> Case:
     causal = variant in ("causal", "long")
 
-    def reference(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: Any = 0) -> torch.Tensor:
+    def reference(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: Any = 0) -> Any:
         k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
         scores = 0.3 * q @ k.mT + mask
         if causal:

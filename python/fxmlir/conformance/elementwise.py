@@ -153,7 +153,7 @@ def cases() -> Iterator[Case]:
     swept = set()
     for op in (*_arithmetic(), *_logic(), *_casts(), *_activations()):
         for dtype in op.dtypes:
-            shape = (len(edges(dtype)),) * op.arity
+            shape: Shape = (len(edges(dtype)),) * op.arity
             yield _case(op, dtype, "edges", shape, [_edges_along(i) for i in range(op.arity)])
         if op.name not in swept:
             swept.add(op.name)
@@ -163,7 +163,7 @@ def cases() -> Iterator[Case]:
             inputs = [Input((67,), dtype), Input((67,), dtype, among([0, 1, 2, 3]))]
             yield Case(op.name, "by-zero", inputs, (67,), dtype, ZeroDivisionError)
 
-    choices = [("tail", (67,), dtype) for dtype in EVERY]
+    choices: list[tuple[str, Shape, torch.dtype]] = [("tail", (67,), dtype) for dtype in EVERY]
     for label, shape, dtype in choices + [(*item, torch.float32) for item in _SHAPES.items()]:
         inputs = [Input(shape, torch.bool, is_transposed=label == "transposed")]
         yield Case("select", label, inputs + [Input(shape, dtype)] * 2, shape, dtype, torch.where)

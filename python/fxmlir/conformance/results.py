@@ -13,6 +13,7 @@ from fxmlir.conformance.case import Case
 from fxmlir.conformance.trial import Verdict, all_cases
 
 _CASE_LINE = "// case: "
+_LOCATIONS = re.compile(r" loc\([^()]*\)|^#loc.*\n", re.MULTILINE)
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -27,7 +28,7 @@ def write_reproducer(path: Path, case: Case, fault: str, command: str) -> None:
     lines = [*fault.splitlines(), *f"repeat: {command}".splitlines()]
     header = f"{_CASE_LINE}{case.name}\n" + "".join(f"// {line}\n" for line in lines)
     path.parent.mkdir(parents=True, exist_ok=True)
-    text = header + _native.Module(case.to_mlir()).text()
+    text = header + _LOCATIONS.sub("", _native.Module(case.to_mlir()).text())
     path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 

@@ -16,10 +16,10 @@ import fxmlir
 from bench import models
 from fxmlir import options
 from fxmlir.program import Program
-from harness import ROOT, compiled, explained, matches_eager, placed
+from harness import ROOT, compiled, explained, matches_eager, needs_opencl, placed
 
 WATCHED = ROOT / "build/lib/test/libopencl_watched.so"
-pytestmark = pytest.mark.skipif(not WATCHED.exists(), reason="built without OpenCL")
+pytestmark = needs_opencl
 
 
 class Driver:
@@ -88,6 +88,12 @@ def test_a_warm_call_allocates_nothing_and_moves_only_inputs_and_outputs(driver)
     model[0].weight.data.mul_(2)
     report = matches_eager(model, x, run=run)
     assert report.transfer_bytes == 2 * x.nbytes + model[0].weight.nbytes
+
+
+def test_a_long_sum_does_not_drift():
+    x = torch.full((3, 30000), 0.1)
+    x[1, 7] = torch.inf
+    on_device(lambda x: x.sum(1), x)
 
 
 def test_threads_share_a_program_whose_shapes_vary():
