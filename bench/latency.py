@@ -82,6 +82,7 @@ def print_goals(results: Results, peak_rate: float) -> None:
                 "Memory that a call adds, eager's over ours", ratios("added_bytes", "eager"), 1, 1
             ),
             goal("The same, with all that is held", ratios("all_bytes", "eager"), 1, 1),
+            goal("The same, against aot_eager's", ratios("all_bytes", "aot_eager"), 1, 1),
         ]
     )
 

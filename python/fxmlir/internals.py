@@ -8,6 +8,7 @@ import functools
 import re
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
@@ -202,14 +203,65 @@ def _guard_types_of_silent_modes() -> None:
     Variable.__init__ = initialise_and_guard  # type: ignore[method-assign, assignment]
 
 
+def _note_entered_modes() -> None:
+    """Keeps, for the two functions below, the modes of the `with` blocks that Dynamo traces."""
+    from torch._dynamo.variables.torch_function import NoEnterTorchFunctionMode
+    from torch._dynamo.variables.torch_function import TorchFunctionModeVariable as Variable
+
+    enter = Variable.enter
+
+    def enter_and_note(variable: Any, frame: Any) -> Any:
+        output = frame.output
+        if _is_silent(variable):
+            compile_id = torch._guards.CompileContext.current_compile_id()
+            _modes_entered_by(output.root_tx.f_code)[compile_id].add(_mode_type(variable))
+        elif isinstance(variable.value, NoEnterTorchFunctionMode):
+            output.fxmlir_resumed_blocks = getattr(output, "fxmlir_resumed_blocks", 0) + 1
+        return enter(variable, frame)
+
+    Variable.enter = enter_and_note  # type: ignore[method-assign, assignment]
+
+
+def _modes_entered_by(code: CodeType) -> defaultdict[object, set[type]]:
+    """For each compile of `code` that entered any, the earliest first."""
+    from torch._dynamo.code_context import code_context
+
+    return code_context.get_context(code).setdefault("fxmlir.modes", defaultdict(set))
+
+
+def _leave_modes_when_a_graph_raises() -> None:
+    """After a graph break inside `with mode`, Dynamo would leave the mode in force for ever."""
+    from torch._dynamo.output_graph import OutputGraph
+
+    install = OutputGraph.install_global_unsafe
+
+    def install_protected(output: Any, name: str, value: Any) -> None:
+        def run(*inputs: Any) -> Any:
+            try:
+                return value(*inputs)
+            except BaseException:
+                for _ in range(blocks):
+                    torch._C._pop_torch_function_stack()
+                raise
+
+        never_compile(run.__code__)
+        blocks = getattr(output, "fxmlir_resumed_blocks", 0)
+        install(output, name, run if blocks and name.startswith("__compiled_fn") else value)
+
+    OutputGraph.install_global_unsafe = install_protected  # type: ignore[method-assign, assignment]
+
+
 def _limit_recompiles_per_mode_stack() -> None:
-    """Gives a function Dynamo's whole recompile limit under each stack of modes."""
+    """Gives a function Dynamo's whole recompile limit for each set of modes, around it or in it."""
     from torch._dynamo import cache_size
 
     counts = cache_size._has_same_id_matched_objs
 
     def counts_under_these_modes(frame: Any, cache_entry: Any) -> bool:
-        if not counts(frame, cache_entry):
+        # Which modes the next compile will enter is not known, so the last one stands for it.
+        entered = _modes_entered_by(frame.f_code)
+        last = next(reversed(entered.values()), None)
+        if not counts(frame, cache_entry) or entered.get(cache_entry.compile_id, last) != last:
             return False
         checks = cache_entry.guard_manager.closure_vars or {}
         same_modes = checks.get("___check_torch_function_mode_stack")
@@ -271,6 +323,8 @@ def watch_nodes(observe: Callable[[fx.Node, list[ActiveMode]], None]) -> None:
     _hide_silent_modes_from_dynamo()
     _allow_silent_modes_in_subgraphs()
     _guard_types_of_silent_modes()
+    _note_entered_modes()
+    _leave_modes_when_a_graph_raises()
     _limit_recompiles_per_mode_stack()
     _keep_origins_of_float_arithmetic()
 

@@ -63,6 +63,11 @@ class Mark(internals.SilentMode, Decoration):
         return decorate(subject, self)
 
     def wrap(self, function: Function) -> Function:
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                "a mark belongs to a thread, so in an async function it would reach other tasks; "
+                "mark the code between two awaits"
+            )
         if inspect.isgeneratorfunction(function):
             return _each_step_under(self, function)
         return _under(self, function)
@@ -94,11 +99,15 @@ def _under(mark: Mark, function: Function) -> Function:
 def _each_step_under(mark: Mark, function: Function) -> Function:
     def marked(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         steps, received = function(*args, **kwargs), None
+        resume = steps.send
         try:
             while True:
                 with mark:
-                    item = steps.send(received)
-                received = yield item
+                    item = resume(received)
+                try:
+                    resume, received = steps.send, (yield item)
+                except Exception as error:
+                    resume, received = steps.throw, error
         except StopIteration as stop:
             return stop.value
 

@@ -10,7 +10,7 @@ from torch import fx
 from fxmlir import marks
 from fxmlir.decoration import is_users_file, qualified_name
 
-_FRAME = re.compile(r'File "(.*?)", line (\d+), in ', re.DOTALL)
+_FRAME = re.compile(r'^ *File "(.*)", line (\d+), in ', re.MULTILINE)
 # One step of a path as Dynamo writes it: `._modules['a']`, `['a']`, `[0]` or `.a`.
 _STEP = re.compile(r"""(?:\._modules)?\[(?:'(.*?)'|"(.*?)"|(-?\d+))\]|\.(\w+)""", re.DOTALL)
 

@@ -27,6 +27,7 @@ MEMBERS = {
     "torch.fx.graph_module": "_register_erase_node_hook _unregister_erase_node_hook",
     "torch.fx.passes._tensorify_python_scalars": "_tensorify_impl",
     "torch._dynamo.output_graph": (
+        "install_global_unsafe root_tx "
         "compile_subgraph_reason current_tx install_global is_root_tracer resolve_source_value"
     ),
     "torch._dynamo.symbolic_convert": "log_graph_break symbolic_torch_function_state",

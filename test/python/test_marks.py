@@ -1,5 +1,7 @@
 """Marks as any backend or tracer sees them, in `node.meta["custom"]`."""
 
+import asyncio
+import contextlib
 import copy
 import inspect
 import io
@@ -145,15 +147,71 @@ def test_a_mark_in_a_variable_is_guarded():
     assert seen == [HOST, {"fxmlir.tag": "a"}]
 
 
-def test_a_hint_on_each_of_32_layers_stays_within_the_recompile_limit():
-    class Layer(nn.Module):
-        def forward(self, x):
-            return printing(x)
+class Printing(nn.Module):
+    def forward(self, x):
+        return printing(x)
 
-    model = nn.Sequential(*(fxmlir.annotate(layer=index)(Layer()) for index in range(32)))
+
+class Hinting(nn.Module):
+    def __init__(self, index):
+        super().__init__()
+        self.index = index
+
+    def forward(self, x):
+        with fxmlir.annotate(layer=self.index):
+            x = x.sin()
+            print(end="")
+            return x.sin()
+
+
+@pytest.mark.parametrize("make", [lambda index: fxmlir.annotate(layer=index)(Printing()), Hinting])
+def test_a_hint_on_each_of_32_layers_stays_within_the_recompile_limit(make):
+    model = nn.Sequential(*map(make, range(32)))
     with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True):
         seen = compiled_marks(lambda x: model(x), torch.ones(2))
     assert seen == [{"fxmlir.layer": index} for index in range(32) for _ in range(2)]
+
+
+@torch._dynamo.config.patch(recompile_limit=2, fail_on_recompile_limit_hit=True)
+def test_other_recompiles_of_marked_code_still_meet_the_limit():
+    @torch.compile(backend="eager")
+    def run(x, name):
+        with on_host:
+            return getattr(x, name)()
+
+    run(torch.ones(2), "sin"), run(torch.ones(2), "cos")
+    with pytest.raises(Exception, match="fail_on_recompile_limit_hit"):
+        run(torch.ones(2), "tan")
+
+
+@pytest.mark.parametrize("backend", ["eager", "fxmlir"])
+def test_no_mark_outlives_an_error_in_a_graph_after_a_break(backend):
+    def inner(x, index):
+        with on_host, fxmlir.annotate(tag="inner"):
+            print(end="")
+            return x[index]
+
+    @torch.compile(backend=backend)
+    def run(x, index):
+        with fxmlir.annotate(tag="outer"):
+            return inner(x.sin(), index).sin()
+
+    with fxmlir.annotate(tag="eager") as mark:
+        with pytest.raises(IndexError):
+            run(torch.ones(2), torch.tensor([9]))
+        assert torch.overrides._get_current_function_mode_stack() == [mark]
+
+
+def test_an_exception_reaches_a_marked_generator():
+    @contextlib.contextmanager
+    @on_host
+    def forgiving():
+        with contextlib.suppress(KeyError):
+            yield
+
+    with forgiving():
+        assert compiled_marks(lambda x: x.sin(), torch.ones(2)) == [{}]
+        raise KeyError
 
 
 def pickled(model):
@@ -272,6 +330,7 @@ def test_a_function_of_pytorch_can_be_patched():
         (lambda: fxmlir.annotate(placement="hots"), ValueError, "'hots'.*did you mean 'host'"),
         (lambda: fxmlir.annotate(where=object()), TypeError, "'where' holds a object"),
         (lambda: fxmlir.annotate(big=[2**63]), ValueError, "big=.*64 bits"),
+        (lambda: on_host(asyncio.sleep), TypeError, "other tasks"),
         (lambda: on_host(3), TypeError, "not int"),
         (lambda: on_host(type("Empty", (), {})), TypeError, "Empty has neither"),
         (lambda: on_host(fx.symbolic_trace(nn.ReLU())), TypeError, "that calls it"),
