@@ -15,8 +15,10 @@ if(TARGET FxOpenCL)
 endif()
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR
   BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE binToLib)
-set_target_properties(${binaries} PROPERTIES
-  INSTALL_RPATH "$ORIGIN;$ORIGIN/${binToLib}" INSTALL_RPATH_USE_LINK_PATH ON)
+# One search path serves the build too. CMake would pad another with empty entries, each of which
+# means the present folder.
+set_target_properties(${binaries} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/${binToLib};$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS FxTargetInterface ${binaries} EXPORT fxmlirTargets
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY capi/fxmlir TYPE INCLUDE)
