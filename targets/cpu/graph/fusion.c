@@ -241,6 +241,10 @@ static void placeContraction(Fusion *fusion, CpuNode *node) {
 static void place(Fusion *fusion, CpuNode *node) {
   Request *requests = fusion->facts[node->id].requests;
   node->isStored |= isAlwaysStored(node);
+  // Updates that may read the base are computed first, which lets the scatter work in place.
+  if (node->op == CPU_SCATTER && node->operands[0]->userCount > 1)
+    node->operands[1]->isStored |=
+        fusion->facts[node->operands[1]->id].formulaCost > cheapFormulaCost;
   for (const Request *wanted = requests; wanted && !node->isStored; wanted = wanted->next)
     node->isStored = !fits(fusion, node, wanted);
   if (isAlwaysStored(node) || (node->isStored && node->op == CPU_CONCAT)) {

@@ -43,17 +43,34 @@ static const CpuTensor *compute(CpuSchedule *schedule, const CpuNode *node, cons
   }
 }
 
+// For each node, the last stored node that reads it, other than a scatter that only updates it.
+// Sets `updates` to how many of those there are.
+static size_t *findLastReaders(const CpuGraph *graph, size_t *updates) {
+  size_t *last = FX_NEW(graph->arena, size_t, graph->nodes.count);
+  for (size_t id = graph->nodes.count; id--;) {
+    const CpuNode *node = graph->nodes.items[id];
+    size_t reader = node->isStored ? id : last[id];
+    for (size_t i = 0; i < node->operandCount; i++) {
+      size_t operand = node->operands[i]->id;
+      if (i == 0 && node->op == CPU_SCATTER && node->operands[0]->isStored)
+        updates[operand]++;
+      else if (reader > last[operand])
+        last[operand] = reader;
+    }
+  }
+  return last;
+}
+
 // A result that overwrites an input waits until nothing can read that input any more, unless it is
-// a scatter into an input that nothing else reads, as in a cache.
-static const CpuTensor *destination(const CpuNode *node, const FxPort *port,
-                                    const CpuTensor *buffer, const CpuTensor *const *inputs) {
-  if (port->overwrites < 0)
-    return buffer;
-  const CpuNode *base = node->op == CPU_SCATTER ? node->operands[0] : nullptr;
-  bool isInPlace =
-      base && base->op == CPU_INPUT && base->integer == port->overwrites && base->userCount == 1 &&
-      !memcmp(buffer->strides, inputs[base->integer]->strides, base->rank * sizeof(FxSize));
-  return isInPlace ? inputs[base->integer] : nullptr;
+// a row of scatters into that input, each after all that reads what it replaces, as in a cache.
+static bool updatesInPlace(const CpuNode *node, const FxPort *port, const size_t *lastReaders,
+                           const size_t *updates) {
+  for (; node->op == CPU_SCATTER; node = node->operands[0]) {
+    const CpuNode *base = node->operands[0];
+    if (base->isResult || updates[base->id] > 1 || lastReaders[base->id] >= node->id)
+      return false;
+  }
+  return node->op == CPU_INPUT && node->integer == port->overwrites;
 }
 
 void cpuScheduleLaunch(CpuSchedule *schedule, const FxLaunch *launch) {
@@ -63,14 +80,23 @@ void cpuScheduleLaunch(CpuSchedule *schedule, const FxLaunch *launch) {
   auto inputs = FX_NEW(graph->arena, const CpuTensor *, launch->inputCount);
   auto results = FX_NEW(graph->arena, const CpuTensor *, launch->resultCount);
   auto wanted = FX_NEW(graph->arena, const CpuTensor *, graph->nodes.count);
+  size_t *updates = FX_NEW(graph->arena, size_t, graph->nodes.count);
+  const size_t *lastReaders = findLastReaders(graph, updates);
   for (size_t i = 0; i < launch->inputCount; i++)
     inputs[i] = portTensor(schedule, launch->inputs[i], CPU_BUFFER_INPUT, i);
   for (size_t i = 0; i < launch->resultCount; i++) {
     const CpuNode *node = graph->results[i];
     results[i] = portTensor(schedule, launch->results[i], CPU_BUFFER_RESULT, i);
-    const CpuTensor *into = destination(node, launch->results[i], results[i], inputs);
-    if (into && !wanted[node->id])
-      wanted[node->id] = results[i] = into;
+    ptrdiff_t input = launch->results[i]->overwrites;
+    if (wanted[node->id])
+      continue;
+    if (input < 0) {
+      wanted[node->id] = results[i];
+    } else if (updatesInPlace(node, launch->results[i], lastReaders, updates) &&
+               !memcmp(results[i]->strides, inputs[input]->strides, node->rank * sizeof(FxSize))) {
+      for (; node->op == CPU_SCATTER; node = node->operands[0])
+        wanted[node->id] = results[i] = inputs[input];
+    }
   }
 
   FX_EACH (item, graph->nodes) {
