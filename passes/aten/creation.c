@@ -44,6 +44,9 @@ static FxExpr lowerEye(FxAtenCall *call) {
   return fxEq(fxIota(call->builder, call->shape, 0), fxIota(call->builder, call->shape, 1));
 }
 
+// It held when the graph was traced, and the types in IR do not change.
+static FxExpr lowerTypeAssertion(FxAtenCall *) { return nullptr; }
+
 const FxRule fxCreationRules[] = {
     {"zeros empty.memory_format _efficientzerotensor", "size", lowerFilled, 0},
     {"ones", "size", lowerFilled, 1},
@@ -62,6 +65,7 @@ const FxRule fxCreationRules[] = {
     {"_to_copy clone alias alias_copy detach detach_copy lift_fresh lift_fresh_copy", "self",
      lowerCopy, 0},
     {"copy copy_", "self, src, non_blocking=false", lowerCopy, 1},
+    {"_assert_tensor_metadata", "a, size=none, stride=none, dtype=none", lowerTypeAssertion},
     {"arange", "end", lowerArange},
     {"arange.start", "start, end", lowerArange},
     {"arange.start_step", "start, end, step=1", lowerArange},

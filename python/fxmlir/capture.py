@@ -1,7 +1,7 @@
 """Repairs what the way from Dynamo through AOTAutograd does to a graph."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -122,6 +122,16 @@ def _drop_keep(node: fx.Node) -> None:
     while kept.target in _VIEWS_OF_KEEP and not kept.users:
         node, (kept,) = kept, kept.all_input_nodes
         node.graph.erase_node(node)
+
+
+def erase_if_unused(node: Any, targets: Collection[object]) -> None:
+    """Erases a call of one of `targets`, and then those that only it used."""
+    unused = [node] if not node.users else []
+    while unused:
+        if (node := unused.pop()).target in targets:
+            operands = node.all_input_nodes
+            node.graph.erase_node(node)
+            unused += [operand for operand in operands if not operand.users]
 
 
 def tidy(graph_module: fx.GraphModule) -> None:

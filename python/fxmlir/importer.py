@@ -22,6 +22,7 @@ from fxmlir import (
 from fxmlir.decompositions import Decompositions
 from fxmlir.decoration import qualified_name
 from fxmlir.description import META_KEY, UNKNOWN, Describer, Description, item_index
+from fxmlir.float_scalars import make_floats_tensors
 from fxmlir.nested_writes import flatten_nested_writes
 from fxmlir.propagation import Propagated, propagate
 
@@ -325,6 +326,7 @@ def graph_to_mlir(graph_module: fx.GraphModule, weights: Collection[int]) -> str
     """IR for a graph from AOTAutograd, which is tidied in place and becomes the root."""
     capture.tidy(graph_module)
     flatten_nested_writes(graph_module.graph)
+    make_floats_tensors(graph_module.graph)
     return import_graph(graph_module, Settings(frozenset(weights), is_lossless=False)).text
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from fxmlir import effects, internals
+from fxmlir import capture, effects, internals
 
 aten = torch.ops.aten
 
@@ -99,14 +99,6 @@ def _trace_put(nest: list[Any], operands: list[fx.Node]) -> fx.Graph:
     return internals.trace_without_guards(put, [node.meta["val"] for node in operands], {}).graph
 
 
-def _erase_if_unused(node: fx.Node) -> None:
-    if not node.users and (node.target in _READERS or node.target in _VIEWS.values()):
-        operands = node.all_input_nodes
-        node.graph.erase_node(node)
-        for operand in operands:
-            _erase_if_unused(operand)
-
-
 def _flatten(outer: Any) -> None:
     nest = _nest_of(outer)
     if len(nest) == 1:
@@ -124,7 +116,7 @@ def _flatten(outer: Any) -> None:
         if node.op == "call_function":
             copies[node].meta = outer.meta | {"val": node.meta["val"]}
     outer.replace_all_uses_with(put)
-    _erase_if_unused(outer)
+    capture.erase_if_unused(outer, {*_READERS, *_VIEWS.values()})
 
 
 def flatten_nested_writes(graph: fx.Graph) -> None:

@@ -1,12 +1,16 @@
 """Whole models run under `strict` as one launch, and match eager."""
 
+import subprocess
+
 import pytest
+import torch
 import transformers as hf
 from accuracy import check_whole
 from architectures import ARCHITECTURES, ENCODER, GROUPED, decoder, encoder, vision
 
+import fxmlir
 from bench import models
-from harness import matches_eager, placed
+from harness import ROOT, matches_eager, placed
 
 # The families of the benchmark's models.
 SMALL = {
@@ -43,3 +47,15 @@ def test_only_the_custom_op_of_a_mixture_of_experts_stays_on_the_host():
     assert set(placed(matches_eager(model, *args), "host")) == {"grouped_mm_fallback"}
     model.model.set_experts_implementation("batched_mm")
     check_whole(model, args)
+
+
+@pytest.mark.full
+def test_an_exported_model_lowers_whole():
+    exported = torch.export.export(*models.build(SMALL["llama"]))
+    lowered = subprocess.run(
+        [ROOT / "build/bin/fx-opt", "--fx-to-device=strict"],
+        input=fxmlir.to_mlir(exported),
+        capture_output=True,
+        text=True,
+    )
+    assert lowered.stdout.count("device.launch") == 1, lowered.stderr

@@ -1,7 +1,10 @@
 """One compile serves every batch size, length and image size."""
 
+import math
+
 import pytest
 import torch
+import torch.nn.functional as F
 from accuracy import check_whole
 from architectures import ARCHITECTURES
 from test_architectures import SMALL
@@ -15,7 +18,10 @@ def full(*names):
 
 
 def check_shapes(name, inputs):
-    model, _ = models.build((SMALL | ARCHITECTURES)[name])
+    check_one_compile(models.build((SMALL | ARCHITECTURES)[name])[0], inputs)
+
+
+def check_one_compile(model, inputs):
     run = compiled(model, strict=True, dynamic=True)
     with torch._dynamo.config.patch(error_on_recompile=True):
         for x in inputs:
@@ -37,3 +43,16 @@ def test_images_of_any_size(name):
 @pytest.mark.parametrize("name", full("wav2vec2"))
 def test_sound_of_any_length(name):
     check_shapes(name, [torch.randn(shape) for shape in [(2, 4000), (3, 2777)]])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x / math.sqrt(x.shape[2]) + x.long() * x.shape[3] ** -0.5 - 1 / len(x),
+        lambda x: F.interpolate(x, (9, 14), mode="bilinear"),
+        pytest.param(lambda x: F.interpolate(x, scale_factor=2), marks=pytest.mark.full),
+    ],
+    ids=["floats", "resize", "upsample"],
+)
+def test_arithmetic_on_sizes(function):
+    check_one_compile(function, [torch.randn(2, 3, 5, 6), torch.randn(4, 3, 7, 11)])
