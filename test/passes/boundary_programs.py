@@ -67,7 +67,7 @@ def writes_through_views_alternate_sides():
 @program(2, "add copy_")
 def an_input_is_read_before_and_after_the_host_writes_it():
     def function(x):
-        before = x.exp()
+        before = x * 0.5
         with host:
             x.add_(before)
         return before, x.cos()
