@@ -4,6 +4,8 @@
 #pragma once
 
 #include "fxmlir/target.h"
+#include <stdlib.h> // KNOB
+#define knob(n,d) ({static int64_t v_=-1; if(v_<0) v_=getenv("K" #n)?atoi(getenv("K" #n)):d; v_;}) // KNOB
 
 // A word below this stands for entry `word - INT64_MIN` of the plan's size expressions.
 constexpr int64_t cpuFirstLiteral = INT64_MIN / 2;
@@ -199,12 +201,13 @@ typedef enum CpuSection {
   CPU_ARGUMENTS,
   CPU_SIZES, // Terminated texts. The launch's own come first.
   CPU_DATA_SECTION,
-  CPU_OBJECTS, // Object files, each after its length. Kernel n is the symbol "kn".
+  CPU_SYMBOLS, // A word n for each kernel, which is the function "kn".
+  CPU_OBJECTS, // Object files, each after its length.
   CPU_SECTIONS,
 } CpuSection;
 
 typedef struct CpuHeader {
-  int64_t kernelCount, launchSizeCount;
+  int64_t launchSizeCount;
   int64_t bytes[CPU_SECTIONS];
 } CpuHeader;
 

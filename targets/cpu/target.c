@@ -10,11 +10,13 @@
 typedef struct State {
   CpuMachine machine;
   char *assembly;
+  CpuCodeCache cache;
 } State;
 
 static void destroy(void *data) {
   State *state = data;
   cpuMachineDestroy(&state->machine);
+  fxArenaFree(&state->cache.arena);
   free(state->assembly);
   free(state);
 }
@@ -43,7 +45,7 @@ static bool create(const FxOption *options, size_t optionCount, void **made, FxE
 
 static const char *accepts(void *, const FxOp *op) { return cpuRefusal(op); }
 
-static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxText objects,
+static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxText symbols, FxText objects,
                       FxWriter *writer) {
   const struct {
     const void *items;
@@ -54,8 +56,9 @@ static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxTex
       [CPU_ARGUMENTS] = {schedule->arguments.items, schedule->arguments.count * sizeof(int64_t)},
       [CPU_SIZES] = {schedule->sizes.items, schedule->sizes.count},
       [CPU_DATA_SECTION] = {schedule->data.items, schedule->data.count},
+      [CPU_SYMBOLS] = {symbols.items, symbols.count},
       [CPU_OBJECTS] = {objects.items, objects.count}};
-  CpuHeader header = {cpuKernelCount(schedule->kernels), (int64_t)launch->sizeCount};
+  CpuHeader header = {(int64_t)launch->sizeCount};
   static_assert(sizeof header % 16 == 0);
   for (size_t i = 0; i < CPU_SECTIONS; i++)
     header.bytes[i] = (int64_t)sections[i].bytes;
@@ -68,21 +71,23 @@ static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxTex
 }
 
 static bool compile(void *data, const FxLaunch *launch, FxWriter *writer, FxError *error) {
-  const State *state = data;
+  State *state = data;
   FxArena arena = {};
   CpuGraph graph = {&arena, {&arena}};
   CpuSchedule schedule = {&graph, &state->machine, cpuKernelsCreate(&arena, &state->machine)};
-  FxText objects = {};
+  FxText symbols = {}, objects = {};
   bool succeeded = cpuImport(&graph, launch, error);
   if (succeeded) {
     cpuFuse(&graph);
     cpuScheduleLaunch(&schedule, launch);
     succeeded = graph.pool.overflowed
                     ? fxFail(error, FX_ERROR_MEMORY, "the size of a tensor overflows")
-                    : cpuCompileKernels(schedule.kernels, state->assembly, &objects, error);
+                    : cpuCompileKernels(schedule.kernels, &state->machine, &state->cache, &arena, &symbols, &objects, error);
   }
+  if (succeeded && state->assembly)
+    succeeded = cpuWriteAssembly(schedule.kernels, &state->machine, state->assembly, error);
   if (succeeded)
-    writePlan(&schedule, launch, objects, writer);
+    writePlan(&schedule, launch, symbols, objects, writer);
   cpuKernelsDestroy(schedule.kernels);
   fxArenaFree(&arena);
   return succeeded;

@@ -3,6 +3,8 @@
 
 #include "targets/cpu/schedule/nest.h"
 
+#include <pthread.h>
+
 typedef struct CpuKernels CpuKernels;
 typedef FX_VECTOR(int64_t) CpuArguments;
 
@@ -24,8 +26,24 @@ int64_t cpuAddNestKernel(CpuKernels *kernels, const CpuNest *nest, CpuArguments 
 int64_t cpuAddTileKernel(CpuKernels *kernels, CpuTileShape shape);
 int64_t cpuAddCopyKernel(CpuKernels *kernels, CpuCopyShape shape);
 int64_t cpuKernelCount(const CpuKernels *kernels);
-// Appends the section CPU_OBJECTS to `objects`. If `assembly` is not null, it names a file that
-// the code is appended to as text.
-bool cpuCompileKernels(CpuKernels *kernels, const char *assembly, FxText *objects, FxError *error);
+// The kernels, as bitcode of a function "k". Each lives as long as `kernels`.
+struct LLVMOpaqueMemoryBuffer *cpuKernelBitcode(const CpuKernels *kernels, int64_t number);
+
+// compile.c
+
+// The code that has been compiled for one machine, so that launches share their equal kernels. It
+// starts as zeros.
+typedef struct CpuCodeCache {
+  pthread_mutex_t lock;
+  FxArena arena;
+  FxMap byBitcode;
+  int64_t count, bytes;
+} CpuCodeCache;
+
+// Appends the sections CPU_SYMBOLS and CPU_OBJECTS.
+bool cpuCompileKernels(const CpuKernels *kernels, const CpuMachine *machine, CpuCodeCache *cache, FxArena *arena,
+                       FxText *symbols, FxText *objects, FxError *error);
+// Appends the code as text to the file `path`.
+bool cpuWriteAssembly(const CpuKernels *kernels, const CpuMachine *machine, const char *path, FxError *error);
 // Registers LLVM's backends, once.
 void cpuInitializeLlvm();

@@ -43,6 +43,7 @@ typedef struct Facts {
   int formulaCost;  // Of computing the node from indices alone; high if it reads memory.
   bool isStatistic; // A reduction, or computed from one at its size.
   bool isEpilogue;  // A contraction, or computed from one at its size.
+  bool isSpread;    // A statistic, repeated along the axes that it sums up.
 } Facts;
 
 typedef struct Fusion {
@@ -69,6 +70,12 @@ static void gatherFacts(Fusion *fusion, const CpuNode *node) {
       facts->isStatistic |= operand->isStatistic;
       facts->isEpilogue |= operand->isEpilogue;
     }
+  }
+  // The statistic has to wait for the whole contraction.
+  for (size_t i = 0; i < node->operandCount; i++) {
+    const Facts *operand = &fusion->facts[node->operands[i]->id];
+    facts->isSpread = node->op == CPU_VIEW && operand->isStatistic && !facts->isStatistic;
+    facts->isEpilogue &= !(isElementwise && operand->isSpread);
   }
   facts->formulaCost = cost;
 }

@@ -16,7 +16,7 @@ static bool check(LLVMErrorRef failure, FxError *error) {
   return false;
 }
 
-bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, int64_t kernelCount,
+bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols, int64_t kernelCount,
                  CpuCode *code, FxError *error) {
   cpuInitializeLlvm();
   bool succeeded = check(LLVMOrcCreateLLJIT(&code->jit, nullptr), error);
@@ -33,7 +33,7 @@ bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, int64_t ker
   for (int64_t i = 0; succeeded && i < kernelCount; i++) {
     LLVMOrcExecutorAddress address;
     succeeded =
-        check(LLVMOrcLLJITLookup(code->jit, &address, fxArenaFormat(arena, "k%ld", i)), error);
+        check(LLVMOrcLLJITLookup(code->jit, &address, fxArenaFormat(arena, "k%ld", symbols[i])), error);
     memcpy((void *)&code->kernels[i], &address, sizeof address);
   }
   return succeeded;

@@ -10,10 +10,11 @@ static constexpr int64_t mostRowsInPlace = 8;
 // A group takes so few more rows along rather than leave them to a group of their own.
 static constexpr int64_t mostExtraRows = 8;
 // Less depth than this would spend too much on adding up the sums of the blocks.
-static constexpr int64_t leastDepthBlock = 256;
+static constexpr int64_t leastDepthBlock = 128;
 // With a block of fewer vectors of lanes, the rows would arrive too slowly from beyond the cache.
-static constexpr int64_t leastBlockUnits = 8;
+static constexpr int64_t leastBlockUnits = 4;
 static constexpr int64_t mostPanels = 64;
+static constexpr int64_t slicedRows = 16;
 
 // Sets the blocks of depth, and returns how many panels a block of lanes should have.
 static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
@@ -22,8 +23,8 @@ static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuW
   int64_t panelBytes = work->packedPitch * matmul->elementBytes;
   if (work->isInPlace) {
     // Short blocks of depth go along the operand's own rows, as its memory does.
-    work->depthBlock = cpuPrefetchPeriod;
-    return machine->level2Bytes / 8 / (work->depthBlock * panelBytes);
+    work->depthBlock = mostRowsInPlace;
+    return machine->level1Bytes / 2 / (matmul->product.rows * panelBytes);
   }
   int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
   int64_t fitting = machine->level2Bytes / 2 / ((depth + !depth) * panelBytes);
@@ -37,10 +38,12 @@ static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuW
     work->depthBlock = depth + !depth;
     return cpuMax(1, cpuMin(widest, fitting));
   }
-  int64_t panels = cpuMin(work->panels, widest);
+  // Blocks are long in the direction that the larger operand lies in.
+  bool isWide = work->fetchesLanes && matmul->pack.pitch == matmul->pack.matrix.depthStride;
+  int64_t panels = cpuMin(work->panels, isWide ? widest : 2 * leastBlockUnits / matmul->product.tiles.mostUnits);
   int64_t most = cpuMax(leastDepthBlock, machine->level2Bytes / 4 / (panels * panelBytes));
   work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
-  return cpuMax(1, cpuMin(panels, machine->level2Bytes / 3 / (work->depthBlock * panelBytes)));
+  return panels;
 }
 
 // Threads take lanes or rows, whichever leaves each with less to read.
@@ -52,7 +55,7 @@ static void chooseChunks(const CpuStep *step, int64_t threads, CpuWork *work) {
   // Unless the panels stay, each chunk of rows packs them again.
   int64_t most = cpuMax(1, product->rows / (work->isResident ? cpuRowGroup : 8 * cpuRowGroup));
   if (step->batch * work->laneBlocks < tasks &&
-      (step->lanes > product->rows || work->laneBlocks > 1 || most < threads))
+      (step->lanes > product->rows || work->laneBlocks > 1 || most < threads || work->units >= 2 * leastBlockUnits * threads))
     work->laneBlocks = cpuMax(1, cpuMin(work->panels, cpuRoundUp(work->laneBlocks, threads)));
   int64_t blocks = step->batch * work->laneBlocks;
   work->rowChunks = cpuMin(most, cpuCeilDiv(tasks, blocks));
@@ -124,14 +127,19 @@ static bool isPacked(const Block *block, CpuRange lanes) {
 
 static void pack(const Block *block, CpuRange depth) {
   auto matmul = &block->step->matmul;
-  CpuPanel panel = {block->worker->scratch[CPU_PACKED], block->work->packedPitch,
-                    matmul->elementBytes};
-  for (int64_t i = 0; i < cpuLength(block->panels); i++) {
-    CpuRange lanes = {block->starts[i], block->starts[i + 1]};
-    if (isPacked(block, lanes))
-      cpuPackPanel(block->worker, &matmul->pack, panel, lanes, depth);
-    panel.memory += panelBytes(block->step, block->work);
-  }
+  const CpuPack *pack = &matmul->pack;
+  int64_t pitch = block->work->packedPitch, bytes = matmul->elementBytes;
+  // The source is read in its own order, as nearly as the panels allow.
+  bool isSliced = pack->isCopy && pack->pitch == pack->matrix.depthStride && cpuLength(block->panels) > 1;
+  int64_t slice = isSliced ? slicedRows : cpuLength(depth);
+  int64_t first = block->work->isInPlace ? cpuLength(block->panels) - 1 : 0;
+  for (int64_t k = depth.begin; k < depth.end; k += slice)
+    for (int64_t i = first; i < cpuLength(block->panels); i++) {
+      CpuRange lanes = {block->starts[i], block->starts[i + 1]};
+      char *memory = block->worker->scratch[CPU_PACKED] + i * panelBytes(block->step, block->work) + (k - depth.begin) * pitch * bytes;
+      if (isPacked(block, lanes))
+        cpuPackPanel(block->worker, pack, (CpuPanel){memory, pitch, bytes}, lanes, (CpuRange){k, cpuMin(depth.end, k + slice)});
+    }
 }
 
 static void listOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets) {
@@ -248,7 +256,7 @@ static void runRowBlock(Block *block, CpuRange all) {
     CpuRange depth = {k, cpuMin(whole, k + work->depthBlock)};
     if (!work->isResident)
       pack(block, depth);
-    if (!work->isResident && work->fetchesLanes)
+    if (!work->isResident && work->fetchesLanes && !work->isInPlace)
       block->ahead = nextLanes(block, cpuLength(all), depth);
     for (CpuRange rows = {.end = all.begin}; rows.end < all.end;) {
       rows = takeRows(rows.end, all.end, matmul->rowGroup);

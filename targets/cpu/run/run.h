@@ -8,6 +8,7 @@
 
 typedef struct CpuExecutable CpuExecutable;
 
+
 // executable.c
 CpuExecutable *cpuLoadPlan(const CpuMachine *machine, const void *bytes, FxError *error);
 void cpuUnloadPlan(CpuExecutable *executable);
@@ -19,7 +20,7 @@ typedef struct CpuCode {
   void (**kernels)();
 } CpuCode;
 
-bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, int64_t kernelCount,
+bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols, int64_t kernelCount,
                  CpuCode *code, FxError *error);
 void cpuUnlinkCode(CpuCode *code);
 

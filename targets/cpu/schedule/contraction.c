@@ -134,7 +134,7 @@ CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand) {
 static int64_t outerRows(const CpuMachine *machine, int64_t units) {
   // More rows than the cache has ways would evict each other where their pitch is a power of two.
   int64_t most = cpuMin(8, (machine->registers - units - 1) / units);
-  while (cpuRowGroup % most)
+  while (most && cpuRowGroup % most)
     most--;
   return most;
 }
@@ -151,6 +151,8 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
   bool isDot = shape.kind == CPU_DOT;
   CpuTiles tiles = {isDot ? 1 : cpuLanes(machine, shape.dtype),
                     isDot ? (machine->registers - 1) / (cpuDotRows + 1) : machine->registers / 8};
+  if (!isDot && !rows.terms && rows.constant < lowRows)
+    tiles.mostUnits = cpuMin(cpuMostUnits, (machine->registers - 1) / (rows.constant + 1));
   int64_t least = 1, most = tiles.mostUnits;
   if (!lanes.terms) {
     int64_t units = cpuCeilDiv(lanes.constant, tiles.unit), panels = cpuCeilDiv(units, most);
@@ -161,7 +163,7 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
   }
   for (shape.units = least; shape.units <= most; shape.units++) {
     int64_t tall = isDot ? cpuDotRows : outerRows(machine, shape.units);
-    bool isOne = !isDot && !rows.terms && rows.constant <= tall;
+    bool isOne = !isDot && !rows.terms && rows.constant <= cpuMax(tall, lowRows);
     tiles.tall[shape.units] = addTile(schedule, shape, isOne ? rows.constant : tall);
     tiles.low[shape.units] = isOne ? tiles.tall[shape.units] : addTile(schedule, shape, lowRows);
   }

@@ -1,6 +1,8 @@
 // The parts of a plan: numbers, buffers, calls and steps.
 #include "targets/cpu/schedule/schedule.h"
 
+static constexpr int64_t lineElements = 16; // Of f32, in a line of the cache.
+
 int64_t cpuWord(CpuSchedule *schedule, FxSize size) {
   if (!size.terms)
     return size.constant;
@@ -34,36 +36,57 @@ const FxSize *cpuDenseStrides(CpuGraph *graph, const CpuNode *node, const size_t
   return strides;
 }
 
-const CpuTensor *cpuAllocate(CpuSchedule *schedule, const CpuNode *node, const size_t *order) {
-  FxSize bytes = fxNumber((int64_t)fxDtypeBytes(node->dtype));
-  bytes = fxSizeMul(bytes, fxSizeProduct(node->shape, node->rank));
+static const CpuTensor *allocate(CpuSchedule *schedule, const CpuNode *node, const FxSize *strides, FxSize elements) {
+  FxSize bytes = fxSizeMul(elements, fxNumber((int64_t)fxDtypeBytes(node->dtype)));
   // Numbers wrap, so a size past the address space is capped, and fails when it is allocated.
   constexpr double addressSpace = 0x1p56;
   CpuBuffer buffer = {CPU_BUFFER_WORKSPACE, .bytes = cpuWord(schedule, bytes)};
   if (!bytes.terms && cpuElements(node) > addressSpace)
     buffer.bytes = (int64_t)addressSpace;
-  CpuTensor tensor = {cpuAddBuffer(schedule, buffer), node->dtype, node->rank,
-                      cpuDenseStrides(schedule->graph, node, order)};
+  CpuTensor tensor = {cpuAddBuffer(schedule, buffer), node->dtype, node->rank, strides};
   return fxArenaCopy(schedule->graph->arena, &tensor, sizeof tensor);
+}
+
+const CpuTensor *cpuAllocate(CpuSchedule *schedule, const CpuNode *node, const size_t *order) {
+  return allocate(schedule, node, cpuDenseStrides(schedule->graph, node, order), fxSizeProduct(node->shape, node->rank));
+}
+
+// Rows that start on a line of the cache share none between threads, and split no vector. Those of
+// a product do, and whatever is computed from them.
+static FxSize pitchAlong(const CpuNest *nest, const CpuLoop *loop, bool startsRows, FxSize dense) {
+  FxSize lines = fxSizeFloorDiv(fxSizeAdd(dense, fxNumber(lineElements - 1)), fxNumber(lineElements));
+  FxSize aligned = fxSizeMul(lines, fxNumber(lineElements)), stride;
+  if (cpuEstimate(dense) < 2 * lineElements || fxSizeDivides(fxNumber(lineElements), dense, &stride))
+    return dense;
+  FX_EACH (expr, nest->exprs)
+    startsRows |= (*expr)->op == CPU_LOAD && cpuStride(nest, (*expr)->size, loop, &stride) && fxSizeEqual(stride, aligned);
+  return startsRows ? aligned : dense;
 }
 
 const CpuTensor *cpuAllocateAlong(CpuSchedule *schedule, const CpuNest *nest, const CpuLoops *loops,
                                   const CpuNode *node, const FxSize *index) {
   // Each axis goes where the innermost loop that moves it is.
-  size_t order[cpuMostAxes], count = node->rank;
-  bool isPlaced[cpuMostAxes] = {};
+  FxSize *strides = FX_NEW(schedule->graph->arena, FxSize, node->rank), stride = fxNumber(1);
+  CpuLoopSet lanes = cpuLoopSet(&nest->groups[CPU_LANES]);
+  bool isPlaced[cpuMostAxes] = {}, isInLanes = false;
   for (size_t i = loops->count + 1; i--;)
-    for (size_t axis = node->rank; axis--;)
-      if (!isPlaced[axis] && (!i || cpuUses(nest, index[axis]) & loops->items[i - 1]->bit)) {
-        isPlaced[axis] = true;
-        order[--count] = axis;
+    for (size_t axis = node->rank; axis--;) {
+      const CpuLoop *loop = i ? loops->items[i - 1] : nullptr;
+      if (isPlaced[axis] || (loop && !(cpuUses(nest, index[axis]) & loop->bit)))
+        continue;
+      isPlaced[axis] = true;
+      if (loop) {
+        stride = pitchAlong(nest, loop, isInLanes && !(loop->bit & lanes), stride);
+        isInLanes = loop->bit & lanes;
       }
-  return cpuAllocate(schedule, node, order);
+      strides[axis] = stride;
+      stride = fxSizeMul(stride, node->shape[axis]);
+    }
+  return allocate(schedule, node, strides, stride);
 }
 
 FxSize cpuSpreadPitch(FxSize length) {
-  constexpr int64_t line = 16;
-  return fxSizeDivides(fxNumber(8 * line), length, &(FxSize){}) ? fxSizeAdd(length, fxNumber(line))
+  return fxSizeDivides(fxNumber(8 * lineElements), length, &(FxSize){}) ? fxSizeAdd(length, fxNumber(lineElements))
                                                                 : length;
 }
 

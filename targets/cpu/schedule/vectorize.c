@@ -90,7 +90,7 @@ static int64_t chooseWidth(const CpuNest *nest, const CpuLoop *loop) {
   bool isChained = false;
   FX_EACH (expr, nest->exprs)
     isChained |= (*expr)->loops && span(*expr) & loop->bit;
-  for (int i = 0; isChained && i < 2 && extent >= 8.0 * (double)width; i++)
+  for (int i = 0; isChained && i < 2 && extent >= 4.0 * (i + 1) * (double)width; i++)
     width *= 2;
   while (!loop->extent.terms && width > 4 && extent <= (double)width / 2)
     width /= 2;
