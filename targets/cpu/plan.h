@@ -4,8 +4,6 @@
 #pragma once
 
 #include "fxmlir/target.h"
-#include <stdlib.h> // KNOB
-#define knob(n,d) ({static int64_t v_=-1; if(v_<0) v_=getenv("K" #n)?atoi(getenv("K" #n)):d; v_;}) // KNOB
 
 // A word below this stands for entry `word - INT64_MIN` of the plan's size expressions.
 constexpr int64_t cpuFirstLiteral = INT64_MIN / 2;

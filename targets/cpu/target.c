@@ -45,8 +45,8 @@ static bool create(const FxOption *options, size_t optionCount, void **made, FxE
 
 static const char *accepts(void *, const FxOp *op) { return cpuRefusal(op); }
 
-static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxText symbols, FxText objects,
-                      FxWriter *writer) {
+static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxText symbols,
+                      FxText objects, FxWriter *writer) {
   const struct {
     const void *items;
     size_t bytes;
@@ -82,7 +82,8 @@ static bool compile(void *data, const FxLaunch *launch, FxWriter *writer, FxErro
     cpuScheduleLaunch(&schedule, launch);
     succeeded = graph.pool.overflowed
                     ? fxFail(error, FX_ERROR_MEMORY, "the size of a tensor overflows")
-                    : cpuCompileKernels(schedule.kernels, &state->machine, &state->cache, &arena, &symbols, &objects, error);
+                    : cpuCompileKernels(schedule.kernels, &state->machine, &state->cache, &arena,
+                                        &symbols, &objects, error);
   }
   if (succeeded && state->assembly)
     succeeded = cpuWriteAssembly(schedule.kernels, &state->machine, state->assembly, error);

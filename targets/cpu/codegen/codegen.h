@@ -41,9 +41,10 @@ typedef struct CpuCodeCache {
 } CpuCodeCache;
 
 // Appends the sections CPU_SYMBOLS and CPU_OBJECTS.
-bool cpuCompileKernels(const CpuKernels *kernels, const CpuMachine *machine, CpuCodeCache *cache, FxArena *arena,
-                       FxText *symbols, FxText *objects, FxError *error);
+bool cpuCompileKernels(const CpuKernels *kernels, const CpuMachine *machine, CpuCodeCache *cache,
+                       FxArena *arena, FxText *symbols, FxText *objects, FxError *error);
 // Appends the code as text to the file `path`.
-bool cpuWriteAssembly(const CpuKernels *kernels, const CpuMachine *machine, const char *path, FxError *error);
+bool cpuWriteAssembly(const CpuKernels *kernels, const CpuMachine *machine, const char *path,
+                      FxError *error);
 // Registers LLVM's backends, once.
 void cpuInitializeLlvm();

@@ -91,4 +91,3 @@ int64_t cpuAddCopyKernel(CpuKernels *kernels, CpuCopyShape shape) {
   }
   return ((const Kernel *)*slot)->number;
 }
-

@@ -16,8 +16,8 @@ static bool check(LLVMErrorRef failure, FxError *error) {
   return false;
 }
 
-bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols, int64_t kernelCount,
-                 CpuCode *code, FxError *error) {
+bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols,
+                 int64_t kernelCount, CpuCode *code, FxError *error) {
   cpuInitializeLlvm();
   bool succeeded = check(LLVMOrcCreateLLJIT(&code->jit, nullptr), error);
   for (int64_t offset = 0, length; succeeded && offset < bytes; offset += length) {
@@ -32,8 +32,8 @@ bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64
   code->kernels = FX_NEW(arena, typeof(*code->kernels), kernelCount);
   for (int64_t i = 0; succeeded && i < kernelCount; i++) {
     LLVMOrcExecutorAddress address;
-    succeeded =
-        check(LLVMOrcLLJITLookup(code->jit, &address, fxArenaFormat(arena, "k%ld", symbols[i])), error);
+    succeeded = check(
+        LLVMOrcLLJITLookup(code->jit, &address, fxArenaFormat(arena, "k%ld", symbols[i])), error);
     memcpy((void *)&code->kernels[i], &address, sizeof address);
   }
   return succeeded;

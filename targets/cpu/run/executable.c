@@ -66,7 +66,8 @@ CpuExecutable *cpuLoadPlan(const CpuMachine *machine, const void *bytes, FxError
       !executable->pool.overflowed || fxFail(error, FX_ERROR_FAILED, "a size is too complex");
   if (isRead &&
       cpuLinkCode(&executable->arena, executable->sections[CPU_OBJECTS], header->bytes[CPU_OBJECTS],
-                  (const int64_t *)executable->sections[CPU_SYMBOLS], header->bytes[CPU_SYMBOLS] / (int64_t)sizeof(int64_t), &executable->code, error))
+                  (const int64_t *)executable->sections[CPU_SYMBOLS],
+                  header->bytes[CPU_SYMBOLS] / (int64_t)sizeof(int64_t), &executable->code, error))
     return executable;
   cpuUnloadPlan(executable);
   return nullptr;

@@ -40,7 +40,8 @@ static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuW
   }
   // Blocks are long in the direction that the larger operand lies in.
   bool isWide = work->fetchesLanes && matmul->pack.pitch == matmul->pack.matrix.depthStride;
-  int64_t panels = cpuMin(work->panels, isWide ? widest : 2 * leastBlockUnits / matmul->product.tiles.mostUnits);
+  int64_t panels =
+      cpuMin(work->panels, isWide ? widest : 2 * leastBlockUnits / matmul->product.tiles.mostUnits);
   int64_t most = cpuMax(leastDepthBlock, machine->level2Bytes / 4 / (panels * panelBytes));
   work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
   return panels;
@@ -55,7 +56,8 @@ static void chooseChunks(const CpuStep *step, int64_t threads, CpuWork *work) {
   // Unless the panels stay, each chunk of rows packs them again.
   int64_t most = cpuMax(1, product->rows / (work->isResident ? cpuRowGroup : 8 * cpuRowGroup));
   if (step->batch * work->laneBlocks < tasks &&
-      (step->lanes > product->rows || work->laneBlocks > 1 || most < threads || work->units >= 2 * leastBlockUnits * threads))
+      (step->lanes > product->rows || work->laneBlocks > 1 || most < threads ||
+       work->units >= 2 * leastBlockUnits * threads))
     work->laneBlocks = cpuMax(1, cpuMin(work->panels, cpuRoundUp(work->laneBlocks, threads)));
   int64_t blocks = step->batch * work->laneBlocks;
   work->rowChunks = cpuMin(most, cpuCeilDiv(tasks, blocks));
@@ -130,15 +132,18 @@ static void pack(const Block *block, CpuRange depth) {
   const CpuPack *pack = &matmul->pack;
   int64_t pitch = block->work->packedPitch, bytes = matmul->elementBytes;
   // The source is read in its own order, as nearly as the panels allow.
-  bool isSliced = pack->isCopy && pack->pitch == pack->matrix.depthStride && cpuLength(block->panels) > 1;
+  bool isSliced =
+      pack->isCopy && pack->pitch == pack->matrix.depthStride && cpuLength(block->panels) > 1;
   int64_t slice = isSliced ? slicedRows : cpuLength(depth);
   int64_t first = block->work->isInPlace ? cpuLength(block->panels) - 1 : 0;
   for (int64_t k = depth.begin; k < depth.end; k += slice)
     for (int64_t i = first; i < cpuLength(block->panels); i++) {
       CpuRange lanes = {block->starts[i], block->starts[i + 1]};
-      char *memory = block->worker->scratch[CPU_PACKED] + i * panelBytes(block->step, block->work) + (k - depth.begin) * pitch * bytes;
+      char *memory = block->worker->scratch[CPU_PACKED] + i * panelBytes(block->step, block->work) +
+                     (k - depth.begin) * pitch * bytes;
       if (isPacked(block, lanes))
-        cpuPackPanel(block->worker, pack, (CpuPanel){memory, pitch, bytes}, lanes, (CpuRange){k, cpuMin(depth.end, k + slice)});
+        cpuPackPanel(block->worker, pack, (CpuPanel){memory, pitch, bytes}, lanes,
+                     (CpuRange){k, cpuMin(depth.end, k + slice)});
     }
 }
 

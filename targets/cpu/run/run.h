@@ -8,7 +8,6 @@
 
 typedef struct CpuExecutable CpuExecutable;
 
-
 // executable.c
 CpuExecutable *cpuLoadPlan(const CpuMachine *machine, const void *bytes, FxError *error);
 void cpuUnloadPlan(CpuExecutable *executable);
@@ -20,8 +19,8 @@ typedef struct CpuCode {
   void (**kernels)();
 } CpuCode;
 
-bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols, int64_t kernelCount,
-                 CpuCode *code, FxError *error);
+bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols,
+                 int64_t kernelCount, CpuCode *code, FxError *error);
 void cpuUnlinkCode(CpuCode *code);
 
 // workspace.c

@@ -36,7 +36,8 @@ const FxSize *cpuDenseStrides(CpuGraph *graph, const CpuNode *node, const size_t
   return strides;
 }
 
-static const CpuTensor *allocate(CpuSchedule *schedule, const CpuNode *node, const FxSize *strides, FxSize elements) {
+static const CpuTensor *allocate(CpuSchedule *schedule, const CpuNode *node, const FxSize *strides,
+                                 FxSize elements) {
   FxSize bytes = fxSizeMul(elements, fxNumber((int64_t)fxDtypeBytes(node->dtype)));
   // Numbers wrap, so a size past the address space is capped, and fails when it is allocated.
   constexpr double addressSpace = 0x1p56;
@@ -48,18 +49,22 @@ static const CpuTensor *allocate(CpuSchedule *schedule, const CpuNode *node, con
 }
 
 const CpuTensor *cpuAllocate(CpuSchedule *schedule, const CpuNode *node, const size_t *order) {
-  return allocate(schedule, node, cpuDenseStrides(schedule->graph, node, order), fxSizeProduct(node->shape, node->rank));
+  return allocate(schedule, node, cpuDenseStrides(schedule->graph, node, order),
+                  fxSizeProduct(node->shape, node->rank));
 }
 
 // Rows that start on a line of the cache share none between threads, and split no vector. Those of
 // a product do, and whatever is computed from them.
 static FxSize pitchAlong(const CpuNest *nest, const CpuLoop *loop, bool startsRows, FxSize dense) {
-  FxSize lines = fxSizeFloorDiv(fxSizeAdd(dense, fxNumber(lineElements - 1)), fxNumber(lineElements));
+  FxSize lines =
+      fxSizeFloorDiv(fxSizeAdd(dense, fxNumber(lineElements - 1)), fxNumber(lineElements));
   FxSize aligned = fxSizeMul(lines, fxNumber(lineElements)), stride;
-  if (cpuEstimate(dense) < 2 * lineElements || fxSizeDivides(fxNumber(lineElements), dense, &stride))
+  if (cpuEstimate(dense) < 2 * lineElements ||
+      fxSizeDivides(fxNumber(lineElements), dense, &stride))
     return dense;
   FX_EACH (expr, nest->exprs)
-    startsRows |= (*expr)->op == CPU_LOAD && cpuStride(nest, (*expr)->size, loop, &stride) && fxSizeEqual(stride, aligned);
+    startsRows |= (*expr)->op == CPU_LOAD && cpuStride(nest, (*expr)->size, loop, &stride) &&
+                  fxSizeEqual(stride, aligned);
   return startsRows ? aligned : dense;
 }
 
@@ -86,8 +91,9 @@ const CpuTensor *cpuAllocateAlong(CpuSchedule *schedule, const CpuNest *nest, co
 }
 
 FxSize cpuSpreadPitch(FxSize length) {
-  return fxSizeDivides(fxNumber(8 * lineElements), length, &(FxSize){}) ? fxSizeAdd(length, fxNumber(lineElements))
-                                                                : length;
+  return fxSizeDivides(fxNumber(8 * lineElements), length, &(FxSize){})
+             ? fxSizeAdd(length, fxNumber(lineElements))
+             : length;
 }
 
 CpuCall cpuAddCall(CpuSchedule *schedule, const CpuNest *nest) {

@@ -1,0 +1,70 @@
+"""Convolutions in each of their forms: packed, in place, depthwise and by Winograd's method."""
+
+import random
+
+import pytest
+import torch
+from cpu_check import check
+from torch.nn import functional
+
+
+def random_layer(draw, inputs, axes):
+    kind = draw.choice(["plain", "plain", "pointwise", "depthwise", "any"])
+    outputs = draw.choice([3, 16, 40, 70, 128])
+    settings = {"kernel_size": 3, "padding": draw.choice([0, 1, 1, 2])}
+    if kind == "pointwise":
+        settings = {"kernel_size": 1, "stride": draw.choice([1, 1, 2])}
+    elif kind == "depthwise":
+        outputs = inputs * draw.choice([1, 1, 2])
+        settings |= {"groups": inputs, "stride": draw.choice([1, 2])}
+    elif kind == "any":
+        settings = {
+            "kernel_size": [draw.choice([1, 2, 3]) for _ in range(axes)],
+            "padding": 2,
+            "stride": draw.choice([1, 2]),
+            "dilation": draw.choice([1, 2]),
+            "groups": 2 if inputs % 2 == outputs % 2 == 0 and draw.random() < 0.5 else 1,
+        }
+    return getattr(torch.nn, f"Conv{axes}d")(inputs, outputs, **settings)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(6, 150))]
+)
+def test_chains_of_convolutions(seed, thread_count):
+    draw = random.Random(seed)
+    thread_count(draw.choice([1, 2, 5]))
+    axes, channels = draw.choice([1, 2, 2, 2, 2, 3]), draw.choice([3, 32, 50])
+    extents = [draw.randint(3, 9 if axes == 3 else 40) for _ in range(axes)]
+    dtype = draw.choice([torch.float32] * 5 + [torch.float64])
+    x = y = torch.randn(draw.choice([1, 1, 3]), channels, *extents, dtype=dtype)
+    layers = []
+    while len(layers) < 8 and min(y.shape[2:]) >= 3:
+        layers += [random_layer(draw, y.shape[1], axes).to(dtype), torch.nn.ReLU()]
+        y = layers[-2](y)
+    model = torch.nn.Sequential(*layers)
+    if axes == 2 and draw.random() < 0.3:
+        model, x = (item.to(memory_format=torch.channels_last) for item in (model, x))
+    check(model, (x,))
+
+
+def residual_block(channels):
+    first, second = (torch.randn(channels, channels, 3, 3) / 20 for _ in range(2))
+
+    def block(x):
+        y = functional.conv2d(x, first, padding=1).relu()
+        return (functional.conv2d(y, second, padding=1) + y).sum(1)
+
+    return block
+
+
+def test_one_compile_serves_any_image():
+    sizes = [(2, 21, 30), (3, 2, 5), (2, 8, 45)]
+    check(residual_block(48), *((torch.randn(n, 48, h, w),) for n, h, w in sizes))
+
+
+@pytest.mark.parametrize("value", [float("inf"), float("nan")])
+def test_a_value_that_is_not_finite_reaches_only_its_own_windows(value):
+    weight, x = torch.rand(64, 64, 3, 3), torch.randn(1, 64, 24, 24)
+    x[0, 5, 9, 14] = value
+    check(lambda x: functional.conv2d(x, weight, padding=1).amax(1), (x,))

@@ -1,0 +1,78 @@
+"""Each way that a matmul or attention is cut into blocks, tiles and tasks."""
+
+import random
+
+import pytest
+import torch
+from cpu_check import check
+from torch.nn import functional
+
+# Around the widths of vectors, the heights of tiles, and the blocks that caches hold.
+EXTENTS = [1, 2, 3, 5, 7, 8, 13, 17, 25, 33, 49, 64, 97, 130, 200, 517]
+DEPTHS = [2, 3, 15, 16, 65, 130, 300, 1100, 4500]
+DTYPES = [torch.float32] * 4 + [torch.float64, torch.bfloat16, torch.float16]
+
+
+def matrix(draw, batch, rows, columns, dtype):
+    layout = draw.choice(["rows", "rows", "columns", "columns", "spaced", "repeated"])
+    shape = (batch, columns, rows) if layout == "columns" else (batch, rows, 2 * columns)
+    whole = (torch.randn(shape) / (rows * columns) ** 0.25).to(dtype)
+    if layout == "columns":
+        return whole.mT
+    if layout == "repeated":
+        return whole[:1, :, columns:].expand(batch, -1, -1)
+    return whole[..., ::2] if layout == "spaced" else whole[..., :columns].contiguous()
+
+
+def products(pairs):
+    # A result is stored in eager's layout, but a product that is summed in one of its own choice.
+    return [(a @ b).relu() if i % 2 else (a @ b).abs().amax(1) for i, (a, b) in enumerate(pairs)]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 40))]
+)
+def test_products_of_any_shape_and_layout(seed, threads, thread_count):
+    draw, pairs = random.Random(2 * seed + threads // 2), []
+    thread_count(threads)
+    for _ in range(12):
+        rows, lanes, depth = draw.choice(EXTENTS), draw.choice(EXTENTS), draw.choice(DEPTHS)
+        batch, dtype = draw.choice([1, 1, 3]), draw.choice(DTYPES)
+        dtype = dtype if rows * lanes * depth < 1e7 else torch.float32
+        pairs.append(
+            (matrix(draw, batch, rows, depth, dtype), matrix(draw, batch, depth, lanes, dtype))
+        )
+    check(products, (pairs,))
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_one_compile_serves_any_number_of_tokens(is_transposed):
+    first, second = torch.randn(700, 150) / 12, torch.randn(150, 700) / 26
+    first, second = (w.mT.contiguous().mT if is_transposed else w for w in (first, second))
+
+    def block(x):
+        y = functional.linear(functional.gelu(functional.linear(x, first)), second)
+        return functional.layer_norm(x + y, x.shape[-1:])
+
+    check(block, *((torch.randn(tokens, 150),) for tokens in (40, 2, 3, 9, 16, 67, 333)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_attention(dtype):
+    def attend(query, key, value, mask):
+        query = query.view(*query.shape[:2], 6, 22).transpose(1, 2)
+        key, value = (x.view(*x.shape[:2], 3, 22).transpose(1, 2) for x in (key, value))
+        attention = functional.scaled_dot_product_attention
+        return (
+            attention(query, key, value, is_causal=True, enable_gqa=True),
+            attention(query, key, value, mask, enable_gqa=True),
+        )
+
+    def arguments(queries, keys):
+        mask = torch.rand(queries, keys) < 0.7
+        mask[0] = False
+        key, value = torch.randn(2, 2, keys, 66, dtype=dtype)
+        return torch.randn(2, queries, 132, dtype=dtype), key, value, mask
+
+    check(attend, arguments(37, 53), arguments(4, 7), arguments(130, 130))
