@@ -71,7 +71,7 @@ def decoding(make: Make, past: int, batch: int = 1) -> Work:
     def step(run: Function, token: Tensor) -> Any:
         for layer, keys, values in saved:
             layer.keys, layer.values = keys, values
-        return run(token, past_key_values=cache, use_cache=True)[0], cache.layers[-1].keys
+        return run(token, cache=cache, use_cache=True)[0], cache.layers[-1].keys
 
     return Work(wrapper.model, [(ids[:, past:].clone(),)], step)
 

@@ -226,7 +226,8 @@ def _modes_entered_by(code: CodeType) -> defaultdict[object, set[type]]:
     """For each compile of `code` that entered any, the earliest first."""
     from torch._dynamo.code_context import code_context
 
-    return code_context.get_context(code).setdefault("fxmlir.modes", defaultdict(set))
+    context: Any = code_context.get_context(code)
+    return context.setdefault("fxmlir.modes", defaultdict(set))
 
 
 def _leave_modes_when_a_graph_raises() -> None:

@@ -34,15 +34,20 @@ def modules_in(folder):
     return max(stages, key=len)
 
 
-def build_plugin(source, folder):
+@pytest.fixture(scope="module")
+def build_plugin(tmp_path_factory):
     """As a user does: outside the tree, against the installed headers."""
-    prefix, library = folder / "prefix", folder / "plugin.so"
+    prefix = tmp_path_factory.mktemp("prefix")
     subprocess.run(["cmake", "--install", ROOT / "build", "--prefix", prefix], check=True)
     config = [sys.executable, "-m", "fxmlir", "config", "--pass-cflags", "--pass-libs"]
-    flags = subprocess.check_output(config, text=True).split()
-    command = ["cc", "-shared", "-fPIC", f"-I{prefix}/include", source, *flags, "-o", library]
-    subprocess.run(command, check=True)
-    return library
+    flags = [f"-I{prefix}/include", *subprocess.check_output(config, text=True).split()]
+
+    def build(source, folder):
+        library = folder / "plugin.so"
+        subprocess.run(["cc", "-shared", "-fPIC", source, *flags, "-o", library], check=True)
+        return library
+
+    return build
 
 
 @pytest.mark.parametrize(("keep", "launches"), [(fxmlir.preserve, 1), (fxmlir.opaque, 2)])
@@ -138,7 +143,7 @@ def test_patch_reaches_the_rotary_function_of_llama(llama):
     assert not placed(matches_eager(run, ids, strict=True), "host")
 
 
-def test_the_example_pass_replaces_the_norms_of_llama(llama, tmp_path):
+def test_the_example_pass_replaces_the_norms_of_llama(llama, build_plugin, tmp_path):
     run, ids, norms = llama
     for norm in norms:
         fxmlir.preserve(norm)
@@ -161,7 +166,7 @@ def test_a_missing_plugin_or_pass_is_named():
         compiled(lambda x: x.cos(), passes=["no-such-pass"])(torch.ones(2))
 
 
-def test_a_pass_that_leaves_invalid_ir_is_named(tmp_path):
+def test_a_pass_that_leaves_invalid_ir_is_named(build_plugin, tmp_path):
     (tmp_path / "careless.c").write_text("""
         #include <fxmlir/pass.h>
         static MlirWalkResult visit(MlirOperation op, void *) {

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import threading
@@ -96,6 +97,14 @@ def test_another_thread_is_not_recorded():
         thread.join()
     assert report.ops == []
     assert "No compiled graph ran" in str(report)
+
+
+def test_a_source_file_may_have_any_name(tmp_path):
+    path = tmp_path / 'dé "x", line 9, in y' / "mödel a.py"
+    path.parent.mkdir()
+    path.write_bytes(b"def run(x):\r\n    return x.sin()\r\n")
+    _, report = explained(compiled(runpy.run_path(str(path))["run"]), torch.ones(2))
+    assert [op.source for op in report.ops] == ["mödel a.py:2"]
 
 
 def noisy(x):
