@@ -75,7 +75,7 @@ def _trace(node: Any) -> fx.Graph | None:
     fx.map_arg((node.args, node.kwargs), lambda operand: operands.append(operand.meta["val"]))
     expected = [_type_of(value) for value in internals.tree_leaves(node.meta["val"])]
 
-    def call(*values: object) -> list[object]:
+    def call(*values: Any) -> list[object]:
         remaining = iter(values)
         args, kwargs = fx.map_arg((node.args, node.kwargs), lambda _: next(remaining))
         results: list[object] = internals.tree_leaves(node.target(*args, **kwargs))

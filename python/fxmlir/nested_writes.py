@@ -72,7 +72,7 @@ def _nest_of(outer: Any) -> list[fx.Node]:
 def _untouched_axes(write: Any) -> int:
     """How many of the last axes `write` takes whole."""
     rank, (step, _) = write.meta["val"].ndim, _parts_of(write)
-    first = step.args[0] if step.args else 0
+    first: Any = step.args[0] if step.args else 0
     return int(rank - (len(first) if step.op is aten.index.Tensor else first % rank + 1))
 
 
@@ -94,7 +94,7 @@ def _trace_put(nest: list[Any], operands: list[fx.Node]) -> fx.Graph:
                     args = (args[0] % write.meta["val"].ndim, *args[1:])
                 positions = op(positions, *fx.map_arg(args, known.__getitem__))
             indices.append(positions)
-        return aten.index_put.default(base, indices, known[values], accumulates)  # type: ignore[no-any-return]
+        return aten.index_put.default(base, indices, known[values], accumulates)
 
     return internals.trace_without_guards(put, [node.meta["val"] for node in operands], {}).graph
 

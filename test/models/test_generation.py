@@ -27,8 +27,9 @@ def check_generation(model, prompts, cache, tokens):
     graphs = []
 
     def counting(graph, inputs):
-        graphs.append(graph)
-        return backend(graph, inputs, {"strict": True})
+        # Dynamo may abandon a trace from within this call, to fix the value of a float.
+        graphs.append(backend(graph, inputs, {"strict": True}))
+        return graphs[-1]
 
     fast = copy.copy(model)
     fast.forward = torch.compile(model.forward, backend=counting, dynamic=True)

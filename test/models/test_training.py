@@ -2,6 +2,7 @@
 
 import copy
 import os
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -17,9 +18,9 @@ from harness import compiled, explained, placed
 STEPS = 20
 
 
-def transformer(dropout=0.0):
+def transformer(dropout=0.0, hidden=64):
     def block():
-        return nn.TransformerEncoderLayer(32, 4, 64, dropout, "gelu", batch_first=True)
+        return nn.TransformerEncoderLayer(32, 4, hidden, dropout, "gelu", batch_first=True)
 
     layers = [nn.Embedding(50, 32), block(), block(), nn.Flatten(), nn.Linear(12 * 32, 10)]
     return nn.Sequential(*layers), torch.randint(50, (3, 8, 12))
@@ -91,9 +92,9 @@ def train_as_rank(rank, store, make):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     torch.manual_seed(rank)
-    # Small buckets make Dynamo split the graph, so that communication overlaps the backward pass.
+    # Dynamo splits the graph at each full bucket, so that communication overlaps the backward pass.
     report = check_training(
-        *make(), lambda m: nn.parallel.DistributedDataParallel(m, bucket_cap_mb=0.02), strict=True
+        *make(), lambda m: nn.parallel.DistributedDataParallel(m, bucket_cap_mb=1), strict=True
     )
     assert report.launches >= 2 * STEPS
     assert not off_device(report)
@@ -123,7 +124,7 @@ def on_two_processes(function, folder, *args):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("make", [transformer, convolutional])
+@pytest.mark.parametrize("make", [partial(transformer, hidden=4096), convolutional])
 def test_two_processes_train_together(make, tmp_path):
     on_two_processes(train_as_rank, tmp_path, make)
 
