@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import resource
 import subprocess
 import tempfile
 import time
@@ -46,13 +47,18 @@ def graph_of(blocks: int, inputs: list[torch.Tensor]) -> fx.GraphModule:
     return graph_module
 
 
+def processor_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def milliseconds(call: Callable[[], object]) -> str:
-    """The best of three, with the time of child processes."""
+    """The best of three."""
     times = []
     for _ in range(3):
-        before = time.process_time() + sum(os.times()[2:4])
+        before = processor_seconds()
         call()
-        times.append(time.process_time() + sum(os.times()[2:4]) - before)
+        times.append(processor_seconds() - before)
     return figure(min(times), 1e3)
 
 
@@ -75,7 +81,9 @@ def measure(blocks: int, page: Path) -> dict[str, str]:
         "`to_mlir`": lambda: fxmlir.to_mlir(graph),
         "`from_mlir`": lambda: fxmlir.from_mlir(text, graph),
         "`fx-opt --fx-to-device`": fx_opt,
-        "The backend: import, passes, `cpu` code": lambda: compile_graph(graph, (), Options()),
+        "The backend: import to program, kernels cached": lambda: compile_graph(
+            graph, (), Options()
+        ),
         "A call": lambda: run(list(inputs)),
         "A call under `explain`": explained,
         "The same, and `report.ops`": lambda: explained().ops,
