@@ -35,7 +35,7 @@ def placed(report, placement):
 def matches_eager(function, *args, run=None, **options):
     """Checks one call without gradients against eager, and returns its report."""
     with torch.no_grad():
-        actual, report = explained(run or compiled(function, **options), *args)
+        actual, report = explained(compiled(function, **options) if run is None else run, *args)
         torch.testing.assert_close(actual, function(*args), rtol=1e-4, atol=1e-4, check_stride=True)
     return report
 
