@@ -219,7 +219,8 @@ ParseResult parseSize(AsmParser &parser, StringAttr &expression) {
     return failure();
   MlirAttribute normal = fxNormalizeSize(wrap(parser.getContext()), text.data(), text.size());
   if (!normal.ptr)
-    return parser.emitError(start, "'") << text << "' is not a size expression";
+    return parser.emitError(start, "'")
+           << StringRef(text).take_front(80) << "' is not a size expression, or is too complex";
   expression = cast<StringAttr>(unwrap(normal));
   return success();
 }

@@ -28,9 +28,9 @@ bool fxVerifyReferences(MlirOperation op,
                         MlirOperation (*lookUp)(MlirOperation op, MlirAttribute name, void *data),
                         void *data);
 
-// Readies a file for MLIR's parser: drops a byte-order mark from `ir`, and refuses nesting that
-// would overflow the parser's stack. This one reports to `error`.
-bool fxVerifyText(MlirStringRef *ir, FxError *error);
+// Readies a file for MLIR's parser: drops a byte-order mark from `ir`, and refuses what is past a
+// limit. This one reports to `error` and `line`.
+bool fxVerifyText(MlirStringRef *ir, size_t *line, FxError *error);
 
 // An expression's normal form as a string attribute. Null, with no error, if it is not one.
 MlirAttribute fxNormalizeSize(MlirContext context, const char *text, size_t length);

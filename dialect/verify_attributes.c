@@ -1,6 +1,7 @@
 // Checks the `fx.` attributes that passes rely on. Others are left alone.
 #include "dialect/call.h"
 #include "dialect/limits.h"
+#include "dialect/shim.h"
 #include "dialect/types.h"
 #include "dialect/verify.h"
 
@@ -77,6 +78,10 @@ static bool isReference(MlirOperation, size_t, MlirAttribute value) {
 
 static bool isId(MlirOperation, size_t, MlirAttribute value) { return fxIntegerOf(value, -1) >= 0; }
 
+static bool isVersion(MlirOperation op, size_t, MlirAttribute value) {
+  return value.ptr == fxMakeVersion(mlirOperationGetContext(op)).ptr;
+}
+
 static bool isAnything(MlirOperation, size_t, MlirAttribute) { return true; }
 
 typedef struct Rule {
@@ -101,6 +106,7 @@ static const Rule rules[] = {
     {"fx.preserved", LIST, isScope, "a list of dictionaries with a scope, a path and a class",
      true},
     {"fx.class", SINGLE, isText, "a string", true},
+    {"fx.version", SINGLE, isVersion, "#fx.version<1>; for a newer format, upgrade fxmlir"},
     {"fx.claimed", SINGLE, isAnything, .isForCalls = true},
     {"fx.constant", SINGLE, isAnything, .isForCalls = true},
 };

@@ -32,8 +32,9 @@ int main(int argc, char **argv) {
   if (!output)
     return fail(message);
   MlirStringRef text = wrap(input->getBuffer());
-  if (FxError error; !fxVerifyText(&text, &error))
-    return fail(input->getBufferIdentifier() + ": error: " + error.message);
+  size_t line = 0;
+  if (FxError error; !fxVerifyText(&text, &line, &error))
+    return fail(input->getBufferIdentifier() + ":" + Twine(line) + ":1: error: " + error.message);
   auto buffer = llvm::MemoryBuffer::getMemBuffer(unwrap(text), input->getBufferIdentifier());
   if (failed(MlirOptMain(output->os(), std::move(buffer), registry, config)))
     return EXIT_FAILURE;

@@ -1,9 +1,16 @@
-"""Cuts the lit tests into small modules, one for each public graph. Usage: seeds.py FOLDER"""
+"""Writes small modules from the lit tests and from PyTorch's `op_db`. Usage: seeds.py FOLDER"""
 
+import contextlib
 import hashlib
 import re
 import sys
 from pathlib import Path
+
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.common_methods_invocations import op_db
+
+import fxmlir
 
 
 def modules_in(text):
@@ -20,11 +27,22 @@ def modules_in(text):
                 yield "".join(aliases) + module
 
 
+def module_of(entry):
+    *_, sample = entry.sample_inputs("cpu", torch.float32)
+    traced = make_fx(lambda arguments: entry.op(*arguments, **sample.kwargs))
+    text = fxmlir.to_mlir(traced([sample.input, *sample.args]))
+    return re.sub(r" loc\([^()]*\)", "", text)
+
+
 def main(folder):
-    folder.mkdir(exist_ok=True)
-    for path in Path(__file__).parents[1].rglob("*.mlir"):
-        for module in modules_in(path.read_text(errors="replace")):
-            (folder / hashlib.sha1(module.encode()).hexdigest()).write_text(module)
+    tests = Path(__file__).parents[1].rglob("*.mlir")
+    modules = [m for path in tests for m in modules_in(path.read_text(errors="replace"))]
+    for entry in op_db:
+        with contextlib.suppress(Exception):  # Some have no float sample, or cannot be traced.
+            modules.append(module_of(entry))
+    folder.mkdir()
+    for module in modules:
+        (folder / hashlib.sha1(module.encode()).hexdigest()).write_text(module)
 
 
 if __name__ == "__main__":
