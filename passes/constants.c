@@ -110,6 +110,8 @@ static bool isMarked(const FxFlowNode *node) {
 }
 
 static void declineMark(FxArena *arena, FxFlowNode *node, const char *why) {
+  fxKeepOnHost(node, nullptr);
+  fxSetAttribute(node->op, "fx.constant", (MlirAttribute){});
   fxSetText(node->op, "fx.reason",
             fxArenaFormat(arena, "it is annotated as a constant, but %s", why));
 }

@@ -262,6 +262,11 @@ bool fxOutline(FxPassRun *run, MlirOperation graph) {
   if (!fxCheckBodies(run, graph))
     return false;
   FxFlow flow = fxReadFlow(run->arena, graph);
+  FX_EACH (node, flow.nodes) {
+    const char *reason = node->side == FX_SIDE_DEVICE ? fxWhyNotInLaunch(node) : nullptr;
+    if (reason)
+      return fxOpError(node->op, "%s cannot be in a launch: %s", fxCallTarget(node->op), reason);
+  }
   Outliner outliner = {run, fxPlanStages(run, &flow), FX_NEW(run->arena, Forms, flow.valueCount),
                        graph, flow.output.op};
   FX_EACH (argument, flow.arguments)

@@ -47,5 +47,7 @@ static inline MlirOperation fxLoweredGraph(const FxPassRun *run, const FxFlowNod
   return fxReferencedGraph(run->graphs, node->op, "fx.lowered");
 }
 
+// Null if a launch can do all that `node` does, as it can for what `fxPlace` lets through.
+const char *fxWhyNotInLaunch(const FxFlowNode *node);
 // `fxPlace`, for a pass that goes on to use the graph's flow.
 bool fxPlaceCalls(FxPassRun *run, MlirOperation graph, FxFlow *flow);

@@ -22,6 +22,17 @@ static bool isWrittenMidway(const FxStorage *storage) {
                                    fxWrittenInput(storage->lastUser, 0)->storage == storage);
 }
 
+const char *fxWhyNotInLaunch(const FxFlowNode *node) {
+  if (node->writes.ptr && !isWriteBack(node))
+    return "it may write to a tensor that the graph goes on to use";
+  bool isTaken = node->side == FX_SIDE_DEVICE || node->repeats;
+  FX_EACH (result, node->results)
+    if (isTaken && (fxIsUsed(result->value) || node->writes.ptr) &&
+        !mlirTypeIsARankedTensor(fxFlowType(result)))
+      return "it gives something other than a tensor";
+  return nullptr;
+}
+
 static const char *whyUnknownSize(FxArena *arena, const FxSymbols *symbols,
                                   const FxFlowNode *node) {
   FX_EACH (input, node->inputs) {
@@ -48,8 +59,9 @@ static const char *whyOnHost(FxArena *arena, const FxSymbols *symbols, const FxF
     return "it has a side effect";
   if (fxRunsInPyTorch(node->op))
     return nullptr;
-  if (node->writes.ptr && !isWriteBack(node))
-    return "it may write to a tensor that the graph goes on to use";
+  const char *reason = fxWhyNotInLaunch(node);
+  if (reason)
+    return reason;
   FX_EACH (result, node->results)
     if (result->viewed && isWrittenMidway(result->storage))
       return "it is a view of a tensor that may be written";

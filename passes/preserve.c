@@ -34,7 +34,7 @@ static void dropOutermostScope(FxArena *arena, MlirOperation op) {
 }
 
 static bool contains(const Module *module, const FxFlowNode *node) {
-  return node && module->first <= node && node <= module->last && node->side != FX_SIDE_EARLY;
+  return node && module->first <= node && node <= module->last && !fxOpIs(node->op, "fx.get_attr");
 }
 
 // `innerUses` counts, by value, the uses inside the module that makes the value.

@@ -57,7 +57,7 @@ def writes_through_views_alternate_sides():
         row, column = grid[1], grid[:, 2]
         row.add_(10)
         with host:
-            factor = x[0, 0] * 3
+            factor = grid[1, 0] * 3
         column.mul_(factor)
         return grid + 0, row.sum()
 

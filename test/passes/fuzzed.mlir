@@ -1,0 +1,33 @@
+// Odd IR that verifies, from fuzzing. No pass may crash on it or leave it invalid.
+// DEFINE: %{each} = fx-opt %s --split-input-file -o %t
+// RUN: %{each} --fx-preserve --fx-constants
+// RUN: %{each} --fx-to-device --convert-device-to-linalg
+// RUN: not %{each} --fx-outline 2>&1 | FileCheck %s
+
+// CHECK: error: size cannot be in a launch: it gives something other than a tensor
+fx.graph @claimed_size(%x: tensor<4xf32>) -> !fx.size<"4"> {
+  %0 = fx.call_function "size"(%x) {fx.claimed} : (tensor<4xf32>) -> !fx.size<"4">
+  fx.output %0 : !fx.size<"4">
+}
+
+// -----
+
+// CHECK: error: write cannot be in a launch: it may write
+fx.graph @claimed_write(%x: tensor<4xf32>) {
+  %0 = fx.call_function "write"(%x) {fx.claimed, fx.writes = [0]} : (tensor<4xf32>) -> tensor<f32>
+  fx.output
+}
+
+// -----
+
+fx.graph @preserved_constant() -> tensor<f32> {
+  %0 = fx.call_function "f"() {fx.constant, fx.preserved = [{class = "M", path = "m", scope = 1}]} : () -> tensor<f32>
+  fx.output %0 : tensor<f32>
+}
+
+// -----
+
+fx.graph @claimed_constant() -> tensor<f32> {
+  %0 = fx.call_function "f"() {fx.annotation = {placement = "constant"}, fx.claimed} : () -> tensor<f32>
+  fx.output %0 : tensor<f32>
+}
