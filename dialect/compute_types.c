@@ -340,8 +340,10 @@ static const char *inferAttention(FxArena *arena, FxNode *node) {
       return "needs floats of rank 4";
   const FxSize *q = query->shape.sizes, *k = key->shape.sizes;
   FxSize sharing;
+  bool mayDivide = !fxSizeIs(k[1], 0) && (!fxSizeIsNumber(q[1]) || !fxSizeIsNumber(k[1]) ||
+                                          fxSizeDivides(k[1], q[1], &sharing));
   if (key->dtype != query->dtype || value->dtype != query->dtype || !fxSizeEqual(q[0], k[0]) ||
-      !fxSizeEqual(q[3], k[3]) || fxSizeIs(k[1], 0) || !fxSizeDivides(k[1], q[1], &sharing) ||
+      !fxSizeEqual(q[3], k[3]) || !mayDivide ||
       !fxShapeEqual((FxShape){3, key->shape.sizes}, (FxShape){3, value->shape.sizes}))
     return "needs [B, H, L, D], [B, G, S, D] and [B, G, S, E] of one dtype, where G divides H";
   FxShape rows = {3, query->shape.sizes};

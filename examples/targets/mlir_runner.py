@@ -22,8 +22,8 @@ import fxmlir
 
 PIPELINE = """--convert-elementwise-to-linalg --one-shot-bufferize=bufferize-function-boundaries
     --convert-linalg-to-loops --memref-expand --expand-strided-metadata --lower-affine
-    --convert-scf-to-cf --arith-expand --convert-math-to-llvm --convert-math-to-libm --convert-to-llvm
-    --reconcile-unrealized-casts"""
+    --convert-scf-to-cf --arith-expand --convert-math-to-llvm --convert-math-to-libm
+    --convert-to-llvm --reconcile-unrealized-casts"""
 RUNNER = "-O1 -e=start --entry-point-result=void"
 UTILITIES = "--shared-libs=/usr/lib/llvm-22/lib/libmlir_c_runner_utils.so"
 FLOATS = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32", torch.float64: "f64"}

@@ -106,10 +106,10 @@ static FxExpr updateRunning(const FxAtenCall *call, const char *name, FxExpr obs
   return fxAdd(fxMul(observed, momentum), fxMul(running, 1 - momentum));
 }
 
-// The variant is set for the op that returns the new running statistics.
+// For the ops that return the new running statistics, the variant is the place of those results.
 static FxExpr lowerBatchNorm(FxAtenCall *call) {
   FxExpr x = fxTensorArg(call, "input");
-  if (!fxFlagArg(call, "training"))
+  if (fxHasArg(call, "training") ? !fxFlagArg(call, "training") : !call->variant)
     return normaliseByRunning(call, x);
   if (!call->variant && fxHasArg(call, "running_mean"))
     fxRefuse(call->builder, "it updates its running statistics in place");
@@ -118,8 +118,10 @@ static FxExpr lowerBatchNorm(FxAtenCall *call) {
   if (call->variant) {
     FxSize count = fxElementCount(x, axes);
     FxExpr unbiased = fxDiv(fxMul(moments.variance, count), fxSizeSub(count, fxNumber(1)));
-    call->results[3] = updateRunning(call, "running_mean", moments.mean);
-    call->results[4] = updateRunning(call, "running_var", unbiased);
+    // Where the statistics come one place later, an empty reserve is before them.
+    call->results[3] = fxSlice(moments.mean, 0, fxNumber(0), fxNumber(0), 1);
+    call->results[call->variant] = updateRunning(call, "running_mean", moments.mean);
+    call->results[call->variant + 1] = updateRunning(call, "running_var", unbiased);
   }
   return applyAffine(call, normalise(call, moments, axes), fxAxis(1));
 }
@@ -133,7 +135,9 @@ const FxRule fxNormRules[] = {
     {"native_group_norm", "input, weight, bias, N, C, HxW, group, eps", lowerGroupNorm},
     {"native_batch_norm _native_batch_norm_legit", batchNormParameters, lowerBatchNorm,
      .limits = "No update of running statistics in place."},
-    {"_native_batch_norm_legit_functional", batchNormParameters, lowerBatchNorm, true},
+    {"_native_batch_norm_legit_functional", batchNormParameters, lowerBatchNorm, 3},
+    {"_batch_norm_with_update_functional",
+     "input, weight, bias, running_mean, running_var, momentum, eps", lowerBatchNorm, 4},
     {"_native_batch_norm_legit.no_stats", "input, weight, bias, training, momentum, eps",
      lowerBatchNorm},
     {"_native_batch_norm_legit_no_training",

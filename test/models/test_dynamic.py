@@ -56,3 +56,13 @@ def test_sound_of_any_length(name):
 )
 def test_arithmetic_on_sizes(function):
     check_one_compile(function, [torch.randn(2, 3, 5, 6), torch.randn(4, 3, 7, 11)])
+
+
+@pytest.mark.full
+def test_any_number_of_shared_heads():
+    def attend(query, key):
+        return F.scaled_dot_product_attention(query, key, key, enable_gqa=True)
+
+    run = compiled(attend, strict=True, dynamic=True)
+    for heads, groups in (6, 3), (12, 4):
+        check_whole(attend, (torch.randn(2, heads, 9, 8), torch.randn(2, groups, 7, 8)), run=run)

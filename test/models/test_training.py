@@ -18,12 +18,18 @@ from harness import compiled, explained, placed
 STEPS = 20
 
 
+class Network(nn.Sequential):
+    def forward(self, x):
+        """Under `DistributedDataParallel`, Dynamo compiles no `forward` that is PyTorch's own."""
+        return super().forward(x)
+
+
 def transformer(dropout=0.0, hidden=64):
     def block():
         return nn.TransformerEncoderLayer(32, 4, hidden, dropout, "gelu", batch_first=True)
 
     layers = [nn.Embedding(50, 32), block(), block(), nn.Flatten(), nn.Linear(12 * 32, 10)]
-    return nn.Sequential(*layers), torch.randint(50, (3, 8, 12))
+    return Network(*layers), torch.randint(50, (3, 8, 12))
 
 
 def convolutional():
@@ -32,7 +38,7 @@ def convolutional():
         return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(), pool)
 
     layers = [block(3, 8, nn.MaxPool2d(2)), block(8, 16, nn.AvgPool2d(2)), nn.AdaptiveAvgPool2d(1)]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(16, 10)), torch.randn(3, 8, 3, 12, 12)
+    return Network(*layers, nn.Flatten(), nn.Linear(16, 10)), torch.randn(3, 8, 3, 12, 12)
 
 
 def losses_of(model, batches, run=None):
