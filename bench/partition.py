@@ -1,7 +1,4 @@
-"""How fast graphs are split: against PyTorch's partitioner, and as graphs grow.
-
-Also what folding a computed weight saves.
-"""
+"""How fast graphs are split: against PyTorch's partitioner, and as graphs grow."""
 
 import argparse
 import json
@@ -10,7 +7,6 @@ import random
 import subprocess
 import tempfile
 import time
-import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -20,7 +16,6 @@ from torch import fx
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
-from torch.nn.utils.parametrizations import weight_norm
 
 import fxmlir
 
@@ -159,34 +154,8 @@ def time_the_tool() -> None:
     table("`fx-opt --fx-to-device`, from start to exit, on a fan", ["calls", "ms"], rows)
 
 
-def weight_normalised(placement: str | None, **options: bool) -> Callable[[], object]:
-    """A convolution whose weight is computed where `placement` says."""
-    layer = weight_norm(torch.nn.Conv1d(256, 256, 7))
-    if placement:
-        fxmlir.annotate(placement=placement)(layer.parametrizations.weight[0])
-    run = torch.compile(layer, backend="fxmlir", options=options, isolate_recompiles=True)
-    x = torch.randn(1, 256, 32)
-    with fxmlir.explain() as report:
-        torch.testing.assert_close(run(x), layer(x), rtol=1e-4, atol=1e-4)
-    assert any(op.placement == "constant" for op in report.ops) == (placement != "device")
-    return lambda: run(x)
-
-
-@torch.no_grad()
-def time_folding() -> None:
-    cases = {
-        "not folded": weight_normalised("device"),
-        "folded": weight_normalised(None),
-        "folded, with `freeze`": weight_normalised(None, freeze=True),
-    }
-    rounds = [[timeit.timeit(call, number=5) for call in cases.values()] for _ in range(100)]
-    best = [min(times) / 5 for times in zip(*rounds, strict=True)]
-    rows = [[name, figure(seconds, 1e6)] for name, seconds in zip(cases, best, strict=True)]
-    table("A weight-normalised `Conv1d(256, 256, 7)` on 32 steps", ["", "us"], rows)
-
-
 def main() -> None:
-    parts = ["compare", "tool", "folding", *SHAPES]
+    parts = ["compare", "tool", *SHAPES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--calls", type=int, default=4000, help="in the graph of the comparison")
@@ -197,8 +166,6 @@ def main() -> None:
             compare(settings.calls)
         elif part == "tool":
             time_the_tool()
-        elif part == "folding":
-            time_folding()
         else:
             scale(part, settings.scale)
 

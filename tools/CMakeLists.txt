@@ -1,6 +1,6 @@
 add_executable(fx-opt FxOpt.cpp)
 add_executable(fx-lsp-server FxLspServer.cpp)
-add_executable(fx-reduce FxReduce.cpp reduce.c)
+add_executable(fx-reduce FxReduce.cpp shrink.c)
 add_library(FxPlugin MODULE Plugin.cpp)
 
 foreach(tool fx-opt fx-lsp-server fx-reduce FxPlugin)

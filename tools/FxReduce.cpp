@@ -1,37 +1,44 @@
-// mlir-reduce, with both dialects and their passes, and a way to take an op out of a chain.
+// mlir-reduce, with both dialects and their passes, and the pass fx-shrink.
 #include "tools/Tool.h"
-#include "tools/reduce.h"
+#include "tools/shrink.h"
 
-#include <mlir/IR/PatternMatch.h>
-#include <mlir/Reducer/ReductionPatternInterface.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Reducer/Tester.h>
 #include <mlir/Tools/mlir-reduce/MlirReduceMain.h>
 
 using namespace mlir;
 
 namespace {
-struct Bypass : RewritePattern {
-  explicit Bypass(MLIRContext *context) : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
+class ShrinkPass : public PassWrapper<ShrinkPass, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ShrinkPass)
 
-  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-    SmallVector<MlirValue> standIns(op->getNumResults());
-    if (!fxFindStandIns(wrap(op), standIns.data()))
-      return failure();
-    rewriter.replaceOp(op, llvm::map_to_vector(standIns, [](MlirValue v) { return unwrap(v); }));
-    return success();
+  ShrinkPass() = default;
+  ShrinkPass(const ShrinkPass &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override { return "fx-shrink"; }
+  StringRef getDescription() const override { return "Take out ops while a test still fails"; }
+
+  void runOnOperation() override {
+    Tester tester(test, {});
+    auto fails = [](MlirOperation module, void *tester) {
+      return static_cast<Tester *>(tester)->isInteresting(cast<ModuleOp>(unwrap(module))).first ==
+             Tester::Interestingness::True;
+    };
+    MlirOperation module = wrap(getOperation().getOperation());
+    if (fails(module, &tester))
+      return fxShrink(module, fails, &tester);
+    emitError(getOperation().getLoc(), "the test must fail on the input");
+    signalPassFailure();
   }
-};
 
-struct Reductions : DialectReductionPatternInterface {
-  explicit Reductions(Dialect *dialect) : DialectReductionPatternInterface(dialect) {}
-
-  void populateReductionPatterns(RewritePatternSet &patterns) const override {
-    patterns.add<Bypass>(patterns.getContext());
-  }
+private:
+  Option<std::string> test{*this, "test", llvm::cl::desc("A program that takes a file's path")};
 };
 } // namespace
 
 int main(int argc, char **argv) {
   MLIRContext context(registerEverything());
-  context.getOrLoadDialect("fx")->addInterface<Reductions>();
+  PassRegistration<ShrinkPass> registration;
   return failed(mlirReduceMain(argc, argv, context));
 }
