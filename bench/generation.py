@@ -49,7 +49,6 @@ def main() -> None:
         cache: measure.compare(
             {engine: (engine, partial(generation, cache)) for engine in settings.engines},
             settings,
-            empty_caches=False,
         )
         for cache in CACHES
     }

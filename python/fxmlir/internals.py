@@ -248,7 +248,7 @@ def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
 
     Dynamo's own `aot_autograd` imports much of Inductor, and wraps each call once more.
     """
-    from torch._dynamo.utils import flatten_graph_inputs
+    from torch._dynamo.utils import counters, flatten_graph_inputs
     from torch._functorch.aot_autograd import aot_module_simplified
 
     _keep_origins_of_float_arithmetic()
@@ -265,6 +265,8 @@ def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
     def backend(graph_module: fx.GraphModule, example_inputs: Any) -> Any:
         if any(isinstance(item, (list, tuple, dict)) for item in example_inputs):
             return flatten_graph_inputs(graph_module, example_inputs, backend)
+        # Dynamo's splitter for DistributedDataParallel tells by this count that AOTAutograd ran.
+        counters["aot_autograd"]["total"] += 1
         return aot_module_simplified(
             graph_module,
             example_inputs,

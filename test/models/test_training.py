@@ -94,16 +94,22 @@ def test_dropout_draws_what_eager_draws():
     assert "native_layer_norm_backward" in placed(report, "device")
 
 
-def train_as_rank(rank, store, make):
+def train_as_rank(rank, store, make, has_host_region):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     torch.manual_seed(rank)
     # Dynamo splits the graph at each full bucket, so that communication overlaps the backward pass.
+    model, batches = make()
+    if has_host_region:
+        fxmlir.annotate(placement="host")(model[1])
     report = check_training(
-        *make(), lambda m: nn.parallel.DistributedDataParallel(m, bucket_cap_mb=1), strict=True
+        model,
+        batches,
+        lambda m: nn.parallel.DistributedDataParallel(m, bucket_cap_mb=1),
+        strict=True,
     )
     assert report.launches >= 2 * STEPS
-    assert not off_device(report)
+    assert bool(off_device(report)) == has_host_region
     dist.destroy_process_group()
 
 
@@ -130,9 +136,11 @@ def on_two_processes(function, folder, *args):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("make", [partial(transformer, hidden=4096), convolutional])
-def test_two_processes_train_together(make, tmp_path):
-    on_two_processes(train_as_rank, tmp_path, make)
+@pytest.mark.parametrize(
+    ("make", "has_host_region"), [(partial(transformer, hidden=4096), True), (convolutional, False)]
+)
+def test_two_processes_train_together(make, has_host_region, tmp_path):
+    on_two_processes(train_as_rank, tmp_path, make, has_host_region)
 
 
 @pytest.mark.full
