@@ -99,16 +99,24 @@ static FxAttribute viewSizeList(FxViewer *viewer, const FxSize *sizes, size_t co
                        .integers = isExtents ? fxViewSizes(viewer, sizes, count) : numbers};
 }
 
+static FxAttribute viewAttribute(FxViewer *viewer, MlirAttribute attribute, bool isHint);
+
+static FxAttribute viewMixedArray(FxViewer *viewer, MlirAttribute array, bool isHint) {
+  size_t count = fxLength(array);
+  FxAttribute *items = FX_NEW(viewer->arena, FxAttribute, count);
+  for (size_t i = 0; i < count; i++)
+    items[i] = viewAttribute(viewer, fxElement(array, i), isHint);
+  return (FxAttribute){.kind = FX_ATTRIBUTE_ITEMS, count, .items = items};
+}
+
 static FxAttribute viewArray(FxViewer *viewer, MlirAttribute array, bool isHint) {
   size_t count = fxLength(array);
   FxSize *sizes = FX_NEW(viewer->arena, FxSize, count);
   for (size_t i = 0; i < count; i++) {
     MlirAttribute item = fxElement(array, i);
-    if ((isHint && fxTextOf(item)) || !fxReadExtent(viewer->pool, item, &sizes[i])) {
-      FxPrinter printer = {.arena = viewer->arena};
-      mlirAttributePrint(array, fxPrinterAppend, &printer);
-      return (FxAttribute){.kind = FX_ATTRIBUTE_TEXT, .text = printer.text.items};
-    }
+    bool isOther = isHint && (fxTextOf(item) || mlirAttributeIsABool(item));
+    if (isOther || !fxReadExtent(viewer->pool, item, &sizes[i]))
+      return viewMixedArray(viewer, array, isHint);
   }
   return viewSizeList(viewer, sizes, count, !isHint);
 }

@@ -71,6 +71,7 @@ typedef enum FxAttributeKind {
   FX_ATTRIBUTE_LIST,    // `count` `integers`
   FX_ATTRIBUTE_EXTENTS, // `count` `integers`, each an FxExtent
   FX_ATTRIBUTE_DATA,    // `count` bytes of `data`: a tensor's elements in row-major order
+  FX_ATTRIBUTE_ITEMS,   // `count` `items` without names: a list that is not all integers
 } FxAttributeKind;
 
 typedef struct FxAttribute {
@@ -83,6 +84,7 @@ typedef struct FxAttribute {
     const char *text;
     const int64_t *integers;
     const void *data;
+    const struct FxAttribute *items;
   };
 } FxAttribute;
 

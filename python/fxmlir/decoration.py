@@ -255,6 +255,7 @@ def patch(function: Function, decorator: Callable[[Function], Function]) -> Call
     name = f"__fxmlir_patch_{next(_patch_numbers)}"
     target.__globals__[name] = decorator(body)
     redirect = target.__code__ = _redirecting_code(body.__code__, name)
+    internals.forget_signature(target)
     target.__defaults__ = target.__kwdefaults__ = None
     added = {"__wrapped__": body, internals.UNPATCHED: getattr(body, internals.UNPATCHED, body)}
     vars(target).update(added)
@@ -265,6 +266,7 @@ def patch(function: Function, decorator: Callable[[Function], Function]) -> Call
         if target.__code__ is not redirect:
             raise RuntimeError(f"undo the later patch of {target.__qualname__} first")
         target.__code__ = body.__code__
+        internals.forget_signature(target)
         target.__defaults__, target.__kwdefaults__ = body.__defaults__, body.__kwdefaults__
         for key in added:
             delattr(target, key)

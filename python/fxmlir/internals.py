@@ -87,6 +87,12 @@ def is_composite(op: OpOverload) -> bool:
     return op._can_decompose()
 
 
+def forget_signature(function: object) -> None:
+    """PyTorch 2.15 remembers a function's parameters, even after its code is swapped."""
+    if functions := sys.modules.get("torch._dynamo.variables.functions"):
+        functions._spec_cache.pop(function, None)
+
+
 def direct_call(target: object) -> Callable[..., Any] | None:
     """What an op forwards its calls to. Going there at once saves a third of a small op's time."""
     return target._op if type(target) is OpOverload else None

@@ -47,6 +47,13 @@ static PyObject *makePort(const void *data, size_t index) {
   return convertValue(((const FxPort *const *)ports->items)[index]->value, ports->sizes);
 }
 
+static PyObject *convertAttribute(const FxAttribute *attribute, const char *const *sizes);
+
+static PyObject *makeItem(const void *data, size_t index) {
+  const Items *items = data;
+  return convertAttribute((const FxAttribute *)items->items + index, items->sizes);
+}
+
 static PyObject *convertAttribute(const FxAttribute *attribute, const char *const *sizes) {
   switch (attribute->kind) {
   case FX_ATTRIBUTE_BOOL:
@@ -63,6 +70,8 @@ static PyObject *convertAttribute(const FxAttribute *attribute, const char *cons
     return fxPyTuple(attribute->count, makeExtent, &(Items){attribute->integers, sizes});
   case FX_ATTRIBUTE_DATA:
     return PyBytes_FromStringAndSize(attribute->data, (Py_ssize_t)attribute->count);
+  case FX_ATTRIBUTE_ITEMS:
+    return fxPyTuple(attribute->count, makeItem, &(Items){attribute->items, sizes});
   case FX_ATTRIBUTE_NONE:
     break;
   }

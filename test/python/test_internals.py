@@ -22,6 +22,7 @@ MEMBERS = {
     "torch._dynamo.eval_frame": "compile_wrapper _orig_mod _torchdynamo_inline",
     "torch._dynamo.exc": "real_stack Unsupported UserError",
     "torch._dynamo.guards": "___check_torch_function_mode_stack closure_vars add_lambda_guard",
+    "torch._dynamo.variables.functions": "_spec_cache",
     "torch._dynamo.variables.builder": "grapharg",
     "torch._functorch._aot_autograd.descriptors": "idx",
     "torch.fx.graph_module": "_register_erase_node_hook _unregister_erase_node_hook",

@@ -99,8 +99,10 @@ def test_a_quantised_graph_reaches_a_chain_with_int8_weights():
 
 
 def test_an_aten_op_is_claimed_with_its_arguments_and_hints():
+    hints = {"stream": 1, "tag": 'a "b"', "gain": 0.5, "tiles": (2, 4), "mixed": (1, 2.5, "x")}
+
     def function(x):
-        with fxmlir.annotate(stream=1, tag='a "b"', gain=0.5, tiles=[2, 4]):
+        with fxmlir.annotate(**hints):
             return torch.ops.aten.var.correction(x, [0, 1], correction=2, keepdim=True)
 
     def variance(op, x):
@@ -109,7 +111,7 @@ def test_an_aten_op_is_claimed_with_its_arguments_and_hints():
 
     target = Kernels({"aten.var.correction": variance})
     matches_eager(function, torch.randn(3, 4), target=target, strict=True)
-    assert target.ops[0].hints == {"stream": 1, "tag": 'a "b"', "gain": 0.5, "tiles": (2, 4)}
+    assert target.ops[0].hints == hints
     assert "test_python_targets.py:" in target.ops[0].source
 
 
