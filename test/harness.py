@@ -17,6 +17,11 @@ needs_opencl = pytest.mark.skipif(
 )
 
 
+def full(*values):
+    """A case of `parametrize` that only `./dev test --full` runs."""
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
 def compiled(function, *, dynamic=None, **options):
     return torch.compile(function, backend="fxmlir", dynamic=dynamic, options=options)
 

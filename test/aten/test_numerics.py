@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from harness import compiled, explained, placed
+from harness import compiled, explained, full, placed
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, math.inf, -math.inf, math.nan]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -63,9 +63,7 @@ def test_special_functions_at_their_poles_and_ends():
     check(lambda x: {name: getattr(torch.special, name)(x) for name in RANGES}, x)
 
 
-@pytest.mark.parametrize(
-    "dtype", [torch.float32, pytest.param(torch.bfloat16, marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize("dtype", [torch.float32, full(torch.bfloat16)])
 def test_zeros_keep_their_sign(dtype):
     unary = "neg abs sqrt rsqrt reciprocal sin tan tanh asin atan sinh erf expm1 log1p floor ceil"
     unary += " round trunc relu sign frac square erfinv"
@@ -88,7 +86,7 @@ def sample(dtype, *shape):
     return (torch.rand(shape) * 9 + 1).to(dtype) if dtype != torch.bool else torch.rand(shape) > 0.5
 
 
-@pytest.mark.parametrize("shape", [(19,), pytest.param((), marks=pytest.mark.full)], ids=str)
+@pytest.mark.parametrize("shape", [(19,), full(())], ids=str)
 def test_promotion_of_every_pair_of_dtypes(shape):
     dtypes = [torch.bool, *INTEGERS, *FLOATS]
 

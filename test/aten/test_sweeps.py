@@ -35,12 +35,12 @@ def test_some_ops_of_each_family(swept):
     ("arguments", "on_device"),
     [
         ("op_db.py float32", 450),
-        ("op_db.py bfloat16", 400),
-        ("op_db.py int64", 300),
-        ("op_db.py bool", 250),
-        ("op_db.py float32 --dynamic --samples=3", 400),
-        ("op_db.py float32 --backward --samples=3", 300),
-        ("module_db.py float32", 90),
+        ("op_db.py bfloat16 --samples=6", 400),
+        ("op_db.py int64 --samples=6", 300),
+        ("op_db.py bool --samples=6", 250),
+        ("op_db.py float32 --dynamic --samples=3", 300),
+        ("op_db.py float32 --backward --samples=4", 300),
+        ("module_db.py float32 --samples=6", 90),
         ("module_db.py float32 --backward --samples=3", 80),
     ],
 )

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from stock_runner import StockRunner
 
-from harness import compiled, explained, placed
+from harness import compiled, explained, full, placed
 
 SPECIAL = [0.0, -0.0, 0.5, -0.75, 1.0, 2.5, -3.5, 40.0, math.inf, -math.inf, math.nan, 1e-20]
 UNARY = """exp expm1 log log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh
@@ -68,17 +68,17 @@ def check(function, *args, dynamic=None):
         torch.testing.assert_close(got, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, full(torch.bfloat16)], ids=str)
 def test_elementwise_ops_on_floats(dtype):
     check(floats, torch.tensor(SPECIAL, dtype=dtype))
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int64], ids=str)
+@pytest.mark.parametrize("dtype", [torch.uint8, full(torch.int8), torch.int64], ids=str)
 def test_elementwise_ops_on_integers(dtype):
     check(integers, torch.tensor([0, 1, -1, 3, 7, 8, -100, 127, 64]).to(dtype))
 
 
-@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize("dynamic", [False, full(True)])
 def test_ops_that_move_elements(dynamic):
     check(moving, torch.randn(5, 3, 4), torch.tensor([2, 0]), dynamic=dynamic)
 

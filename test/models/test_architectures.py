@@ -10,7 +10,7 @@ from architectures import ARCHITECTURES, ENCODER, GROUPED, decoder, encoder, vis
 
 import fxmlir
 from bench import models
-from harness import ROOT, matches_eager, placed
+from harness import ROOT, full, matches_eager, placed
 
 # The families of the benchmark's models.
 SMALL = {
@@ -24,7 +24,7 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", [full(name) if "mobile" in name else name for name in SMALL])
 def test_a_small_model_of_each_benchmark_family(name):
     check_whole(*models.build(SMALL[name]), models.tolerance(name))
 

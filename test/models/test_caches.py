@@ -4,7 +4,7 @@ import pytest
 import torch
 from accuracy import off_device
 
-from harness import compiled, explained
+from harness import compiled, explained, full
 
 
 def by_layer(cache, x, positions, start):
@@ -44,7 +44,7 @@ def arguments(cache):
     return cache, torch.randn(3, 2, 8), torch.tensor([3, 1]), 5
 
 
-@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize("dynamic", [False, full(True)])
 @pytest.mark.parametrize(
     "step", [by_layer, by_slices, accumulating, reading_what_it_replaces, updating_a_copy_too]
 )

@@ -7,13 +7,13 @@ from test_architectures import SMALL
 from test_training import convolutional, losses_of, transformer
 
 from bench import models
-from harness import compiled, explained
+from harness import compiled, explained, full
 
 # A few units of the last place: eager rounds after each op, and a launch only where it must.
 TOLERANCES = {torch.float64: 1e-12, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 FAMILIES = [
     "mlp",
-    *(pytest.param(name, marks=pytest.mark.full) for name in ("llama", "resnet", "vit")),
+    *map(full, ["llama", "resnet", "vit"]),
 ]
 
 

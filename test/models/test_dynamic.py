@@ -10,11 +10,7 @@ from architectures import ARCHITECTURES
 from test_architectures import SMALL
 
 from bench import models
-from harness import compiled
-
-
-def full(*names):
-    return [pytest.param(name, marks=pytest.mark.full) for name in names]
+from harness import compiled, full
 
 
 def check_shapes(name, inputs):
@@ -28,19 +24,21 @@ def check_one_compile(model, inputs):
             check_whole(model, (x,), run=run)
 
 
-@pytest.mark.parametrize("name", ["bert", *full("gpt2", "llama", "gemma2", "bloom", "deberta-v2")])
+@pytest.mark.parametrize(
+    "name", ["bert", *map(full, ["gpt2", "llama", "gemma2", "bloom", "deberta-v2"])]
+)
 def test_text_of_any_length(name):
     shapes = [(3, 17), (2, 64), (5, 2), (2, 200)]
     check_shapes(name, [torch.randint(3, 1000, shape) for shape in shapes])
 
 
-@pytest.mark.parametrize("name", full("resnet", "convnext"))
+@pytest.mark.parametrize("name", [full("resnet"), full("convnext")])
 def test_images_of_any_size(name):
     shapes = [(2, 3, 75, 90), (5, 3, 64, 64), (4, 3, 131, 67)]
     check_shapes(name, [torch.randn(shape) for shape in shapes])
 
 
-@pytest.mark.parametrize("name", full("wav2vec2"))
+@pytest.mark.parametrize("name", [full("wav2vec2")])
 def test_sound_of_any_length(name):
     check_shapes(name, [torch.randn(shape) for shape in [(2, 4000), (3, 2777)]])
 
@@ -50,7 +48,7 @@ def test_sound_of_any_length(name):
     [
         lambda x: x / math.sqrt(x.shape[2]) + x.long() * x.shape[3] ** -0.5 - 1 / len(x),
         lambda x: F.interpolate(x, (9, 14), mode="bilinear"),
-        pytest.param(lambda x: F.interpolate(x, scale_factor=2), marks=pytest.mark.full),
+        full(lambda x: F.interpolate(x, scale_factor=2)),
     ],
     ids=["floats", "resize", "upsample"],
 )

@@ -13,7 +13,7 @@ from accuracy import off_device
 from torch import nn
 
 import fxmlir
-from harness import compiled, explained, placed
+from harness import compiled, explained, full, placed
 
 STEPS = 20
 
@@ -75,7 +75,7 @@ def test_each_pass_is_one_launch(make):
 @pytest.mark.parametrize(
     ("make", "backward_op"),
     [
-        pytest.param(transformer, "gelu_backward", marks=pytest.mark.full),
+        full(transformer, "gelu_backward"),
         (convolutional, "convolution_backward"),
     ],
 )
