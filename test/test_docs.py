@@ -36,7 +36,9 @@ def run_commands(page, folder):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize("page", [page for page in PAGES if samples(page, language)])
+    marks = {"docs/opencl.md": needs_opencl}
+    pages = [pytest.param(p, marks=marks.get(p, ())) for p in PAGES if samples(p, language)]
+    return pytest.mark.parametrize("page", pages)
 
 
 @pages_with("python")
@@ -71,15 +73,9 @@ def test_the_rule_in_the_guide_for_contributors_is_real():
         assert excerpt in source
 
 
-@needs_opencl
-@pytest.mark.full
-def test_the_sample_of_the_opencl_target_runs():
-    exec(*samples("opencl.md", "python"), {})
-
-
 @pytest.mark.full
 def test_the_sample_of_conformance_runs(tmp_path):
-    assert ", 0 failed" in run_commands("conformance.md", tmp_path)
+    assert ", 0 failed" in run_commands("docs/conformance.md", tmp_path)
 
 
 def test_the_tutorial_builds_and_runs_its_target(tmp_path):

@@ -5,17 +5,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-
-static bool readSizes(OclExecutable *executable, const char *text, FxError *error) {
-  for (int64_t i = 0; i < executable->header->bytes[OCL_SIZES]; i++)
-    executable->sizeCount += !text[i];
-  executable->sizes = FX_NEW(&executable->arena, FxSize, executable->sizeCount);
-  for (size_t i = 0; i < executable->sizeCount; i++, text += strlen(text) + 1)
-    if (!fxSizeParse(&executable->pool, text, strlen(text), &executable->sizes[i]))
-      return fxFail(error, FX_ERROR_FAILED, "the size '%s' is too complex", text);
-  return true;
-}
 
 static bool uploadConstants(OclDevice *device, OclExecutable *executable, const char *data,
                             FxError *error) {
@@ -24,7 +13,7 @@ static bool uploadConstants(OclDevice *device, OclExecutable *executable, const 
     const OclBuffer *buffer = &executable->buffers[i];
     if (buffer->kind != OCL_CONSTANT)
       continue;
-    size_t bytes = (size_t)executable->sizes[buffer->bytes].constant;
+    size_t bytes = (size_t)executable->sizes.sizes[buffer->bytes].constant;
     OclMemory *memory = executable->constants[i] = oclAllocate(device, bytes, error);
     ok = memory && oclUpload(device, memory, data + buffer->place, bytes, error) &&
          oclWait(device, error);
@@ -78,13 +67,14 @@ OclExecutable *oclLoad(OclDevice *device, const void *bytes, FxError *error) {
                                 .buffers = sections[OCL_BUFFERS],
                                 .arguments = sections[OCL_ARGUMENTS],
                                 .stepCount = header->bytes[OCL_STEPS] / sizeof(OclStep),
-                                .bufferCount = header->bytes[OCL_BUFFERS] / sizeof(OclBuffer),
-                                .pool = {&executable->arena}};
+                                .bufferCount = header->bytes[OCL_BUFFERS] / sizeof(OclBuffer)};
   executable->constants = FX_NEW(&executable->arena, OclMemory *, executable->bufferCount);
   executable->kernels = FX_NEW(&executable->arena, cl_kernel, header->kernelCount);
   oclHoldPool(device);
-  if (readSizes(executable, sections[OCL_SIZES], error) &&
-      uploadConstants(device, executable, sections[OCL_DATA], error) &&
+  bool isRead = fxSizeTableRead(&executable->sizes, &executable->arena, sections[OCL_SIZES],
+                                header->bytes[OCL_SIZES], header->launchSizeCount) ||
+                fxFail(error, FX_ERROR_FAILED, "a size is too complex");
+  if (isRead && uploadConstants(device, executable, sections[OCL_DATA], error) &&
       (!header->kernelCount || buildKernels(device, executable, sections[OCL_SOURCE], error)))
     return executable;
   oclUnload(device, executable);

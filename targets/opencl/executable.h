@@ -1,7 +1,7 @@
 // A plan whose kernels have been built for a device.
 #pragma once
 
-#include "support/size.h"
+#include "support/size_table.h"
 #include "targets/opencl/device.h"
 #include "targets/opencl/plan.h"
 
@@ -11,9 +11,8 @@ typedef struct OclExecutable {
   const OclStep *steps;
   const OclBuffer *buffers;
   const int64_t *arguments;
-  size_t stepCount, bufferCount, sizeCount;
-  FxSizePool pool;
-  FxSize *sizes;
+  size_t stepCount, bufferCount;
+  FxSizeTable sizes;
   OclMemory **constants; // For each buffer; null for the other kinds.
   cl_program program;
   cl_kernel *kernels;

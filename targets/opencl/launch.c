@@ -2,32 +2,15 @@
 #include "support/error.h"
 #include "targets/opencl/executable.h"
 
-#include <string.h>
-
 typedef struct Run {
   FxArena arena;
   OclDevice *device;
   const OclExecutable *executable;
-  int64_t *sizes;
+  const int64_t *sizes;
   OclMemory **memory; // For each buffer; null while a temporary does not live.
   OclMemory *fault;
   FxError *error;
 } Run;
-
-static bool evaluateSizes(Run *run, const int64_t *given) {
-  const OclExecutable *executable = run->executable;
-  int64_t *symbols = FX_NEW(&run->arena, int64_t, executable->pool.symbolCount);
-  for (int64_t i = 0; i < executable->header->launchSizeCount; i++) {
-    const FxAtom *atom = fxSizeAsAtom(executable->sizes[i]);
-    if (atom && atom->kind == FX_SYMBOL)
-      symbols[atom->symbol] = given[i];
-  }
-  run->sizes = FX_NEW(&run->arena, int64_t, executable->sizeCount);
-  for (size_t i = 0; i < executable->sizeCount; i++)
-    if (!fxSizeEvaluate(executable->sizes[i], symbols, &run->sizes[i]))
-      return fxFail(run->error, FX_ERROR_MEMORY, "the size of a tensor overflows");
-  return true;
-}
 
 static OclMemory *findMemory(Run *run, const FxLaunchCall *call, int64_t number) {
   const OclBuffer *buffer = &run->executable->buffers[number];
@@ -115,7 +98,8 @@ bool oclLaunch(OclDevice *device, const OclExecutable *executable, const FxLaunc
                FxError *error) {
   Run run = {.device = device, .executable = executable, .error = error};
   run.memory = FX_NEW(&run.arena, OclMemory *, executable->bufferCount);
-  bool ok = evaluateSizes(&run, call->sizes);
+  run.sizes = fxSizeTableEvaluate(&executable->sizes, call->sizes, &run.arena);
+  bool ok = run.sizes || fxFail(error, FX_ERROR_MEMORY, "the size of a tensor overflows");
   pthread_mutex_lock(&device->launching);
   for (size_t i = 0; ok && i < executable->stepCount; i++)
     ok = runStep(&run, call, &executable->steps[i]);

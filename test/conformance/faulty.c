@@ -68,7 +68,7 @@ static double tolerance(void *, FxDtype dtype) {
 
 const FxTarget *fxGetTarget(void) {
 #ifdef PROBE
-  typeof(fxGetTarget) *entry = dlsym(dlopen(PROBE, RTLD_NOW), "fxGetTarget");
+  const FxTarget *(*entry)(void) = dlsym(dlopen(PROBE, RTLD_NOW), "fxGetTarget");
   right = entry();
 #else
   right = fxCpuTarget();

@@ -94,7 +94,9 @@ def _try_all(arguments: argparse.Namespace, jobs: list[Job]) -> list[Result]:
         stack.callback(threads.shutdown, cancel_futures=True)
         # A log gets a line now and then, where a terminal gets a moving bar.
         interval = 0.1 if sys.stderr.isatty() else 30
-        for result in tqdm(threads.map(borrow_worker, jobs), total=len(jobs), mininterval=interval):
+        for result in tqdm(
+            threads.map(borrow_worker, jobs), total=len(jobs), mininterval=interval, miniters=1
+        ):
             done.append(result)
             if result.verdict.status == "failed":
                 name, message = result.case.name, result.verdict.message

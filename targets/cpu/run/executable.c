@@ -1,6 +1,6 @@
 // A loaded plan, and its instances: the plan with the numbers of one shape filled in.
 #include "support/error.h"
-#include "support/size.h"
+#include "support/size_table.h"
 #include "targets/cpu/run/run.h"
 
 #include <pthread.h>
@@ -28,24 +28,12 @@ struct CpuExecutable {
   const CpuMachine *machine;
   const CpuHeader *header;
   const char *sections[CPU_SECTIONS];
-  size_t stepCount, bufferCount, sizeCount;
-  FxSizePool pool;
-  FxSize *sizes;
+  size_t stepCount, bufferCount;
+  FxSizeTable sizes;
   CpuCode code;
   pthread_mutex_t lock;
   Instance *idle;
 };
-
-static void readSizes(CpuExecutable *executable) {
-  const char *text = executable->sections[CPU_SIZES];
-  for (int64_t i = 0; i < executable->header->bytes[CPU_SIZES]; i++)
-    executable->sizeCount += !text[i];
-  executable->pool.arena = &executable->arena;
-  executable->sizes = FX_NEW(&executable->arena, FxSize, executable->sizeCount);
-  for (size_t i = 0; i < executable->sizeCount; i++, text += strlen(text) + 1)
-    executable->pool.overflowed |=
-        !fxSizeParse(&executable->pool, text, strlen(text), &executable->sizes[i]);
-}
 
 CpuExecutable *cpuLoadPlan(const CpuMachine *machine, const void *bytes, FxError *error) {
   FxArena arena = {};
@@ -61,9 +49,10 @@ CpuExecutable *cpuLoadPlan(const CpuMachine *machine, const void *bytes, FxError
   for (size_t i = 0; i < CPU_SECTIONS; next += cpuRoundUp(header->bytes[i++], 16))
     executable->sections[i] = next;
   cpuHoldPool();
-  readSizes(executable);
   bool isRead =
-      !executable->pool.overflowed || fxFail(error, FX_ERROR_FAILED, "a size is too complex");
+      fxSizeTableRead(&executable->sizes, &executable->arena, executable->sections[CPU_SIZES],
+                      header->bytes[CPU_SIZES], header->launchSizeCount) ||
+      fxFail(error, FX_ERROR_FAILED, "a size is too complex");
   if (isRead &&
       cpuLinkCode(&executable->arena, executable->sections[CPU_OBJECTS], header->bytes[CPU_OBJECTS],
                   (const int64_t *)executable->sections[CPU_SYMBOLS],
@@ -96,25 +85,9 @@ static void *specialize(const CpuExecutable *executable, CpuSection section, con
   int64_t bytes = executable->header->bytes[section];
   int64_t *words = fxArenaCopy(arena, executable->sections[section], bytes);
   for (size_t i = 0; i < bytes / sizeof *words; i++)
-    if (words[i] < cpuFirstLiteral && (size_t)(words[i] - INT64_MIN) < executable->sizeCount)
+    if (words[i] < cpuFirstLiteral && (size_t)(words[i] - INT64_MIN) < executable->sizes.count)
       words[i] = values[words[i] - INT64_MIN];
   return words;
-}
-
-// Returns null if a size overflows.
-static const int64_t *evaluateSizes(const CpuExecutable *executable, const int64_t *given,
-                                    FxArena *arena) {
-  int64_t *symbols = FX_NEW(arena, int64_t, executable->pool.symbolCount);
-  for (int64_t i = 0; i < executable->header->launchSizeCount; i++) {
-    const FxAtom *atom = fxSizeAsAtom(executable->sizes[i]);
-    if (atom && atom->kind == FX_SYMBOL)
-      symbols[atom->symbol] = given[i];
-  }
-  int64_t *values = FX_NEW(arena, int64_t, executable->sizeCount);
-  for (size_t i = 0; i < executable->sizeCount; i++)
-    if (!fxSizeEvaluate(executable->sizes[i], symbols, &values[i]))
-      return nullptr;
-  return values;
 }
 
 static void divideSteps(const CpuExecutable *executable, Instance *instance) {
@@ -141,7 +114,7 @@ static Instance *instantiate(const CpuExecutable *executable, const FxLaunchCall
   Instance *instance = FX_NEW(&first, Instance, 1);
   *instance = (Instance){first, .threads = call->threads};
   FxArena *arena = &instance->arena;
-  instance->sizes = evaluateSizes(executable, call->sizes, arena);
+  instance->sizes = fxSizeTableEvaluate(&executable->sizes, call->sizes, arena);
   if (instance->sizes) {
     instance->steps = specialize(executable, CPU_STEPS, instance->sizes, arena);
     instance->buffers = specialize(executable, CPU_BUFFERS, instance->sizes, arena);
