@@ -1,10 +1,11 @@
 #include "support/arena.h"
 
+#include "support/pages.h"
+
 #include <stdckdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 struct FxArenaBlock {
   struct FxArenaBlock *previous;
@@ -14,7 +15,6 @@ struct FxArenaBlock {
 
 static constexpr size_t smallestBlock = 4096;
 static constexpr size_t largestBlock = 1 << 20;
-static constexpr size_t hugePage = 2 << 20;
 
 [[noreturn]] static void outOfMemory() {
   fputs("fxmlir: the compiler ran out of memory\n", stderr);
@@ -30,10 +30,7 @@ static void addBlock(FxArena *arena, size_t needed) {
   struct FxArenaBlock *block = calloc(1, sizeof *block + bytes);
   if (!block)
     outOfMemory();
-  // Otherwise page faults take a fifth of a pass's time on a large graph.
-  size_t skipped = -(size_t)block % hugePage;
-  if (bytes >= 2 * hugePage)
-    madvise((char *)block + skipped, (bytes - skipped) / hugePage * hugePage, MADV_HUGEPAGE);
+  fxPreferHugePages(block, bytes);
   *block = (struct FxArenaBlock){arena->blocks, bytes};
   *arena = (FxArena){block, (char *)block->data, (char *)block->data + bytes};
 }

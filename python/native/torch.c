@@ -4,6 +4,7 @@
 
 #include "runtime/layout.h"
 #include "support/error.h"
+#include "support/pages.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -118,6 +119,8 @@ static void *allocate(FxTensor *tensor, FxError *error) {
                   torch.dtypes[tensor->dtype], torch.cpu, -1, &handle) ||
       torch.mutableData(handle, &tensor->data) || torch.wrap(handle, nullptr, &object))
     fxFail(error, FX_ERROR_MEMORY, "cannot allocate a tensor: %s", torch.lastError());
+  else
+    fxPreferHugePages(tensor->data, fxTensorBytes(tensor));
   if (handle)
     torch.drop(handle);
   return object;

@@ -1,5 +1,6 @@
 // The memory that a launch works in.
 #include "support/error.h"
+#include "support/pages.h"
 #include "targets/cpu/run/run.h"
 
 #include <pthread.h>
@@ -7,7 +8,7 @@
 #include <sys/mman.h>
 
 static constexpr int64_t cacheLine = 64;
-static constexpr int64_t hugePage = 2 << 20;
+static constexpr int64_t hugePage = fxHugePage;
 static constexpr int64_t largestWorkspace = 1LL << 56;
 
 // Buffers come in the order of their first steps. Each takes the lowest gap between the live ones,
