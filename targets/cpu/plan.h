@@ -167,6 +167,7 @@ typedef struct CpuStep {
       CpuProduct product;
       CpuPack pack;
       int64_t elementBytes, rowGroup;
+      int64_t areLanesInput;
       int64_t isInPlace; // Tiles can read their lanes from the pack's matrix, with no packing.
       // For all lanes of CPU_STEP_DOTS; else for those that would leave a vector nearly empty.
       CpuTiles dots;

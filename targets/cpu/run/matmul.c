@@ -5,107 +5,10 @@
 // operand.
 #include "targets/cpu/run/tiles.h"
 
-// With more rows than this, packing a panel pays even where tiles could read it in place.
-static constexpr int64_t mostRowsInPlace = 8;
 // A group takes so few more rows along rather than leave them to a group of their own.
 static constexpr int64_t mostExtraRows = 8;
-// Less depth than this would spend too much on adding up the sums of the blocks.
-static constexpr int64_t leastDepthBlock = 128;
-// With a block of fewer vectors of lanes, the rows would arrive too slowly from beyond the cache.
-static constexpr int64_t leastBlockUnits = 4;
-static constexpr int64_t mostPanels = 64;
-static constexpr int64_t slicedRows = 16;
-
-// Sets the blocks of depth, and returns how many panels a block of lanes should have.
-static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
-  auto matmul = &step->matmul;
-  int64_t depth = matmul->product.depth;
-  int64_t panelBytes = work->packedPitch * matmul->elementBytes;
-  if (work->isInPlace) {
-    // Short blocks of depth go along the operand's own rows, as its memory does.
-    work->depthBlock = mostRowsInPlace;
-    return machine->level1Bytes / 2 / (matmul->product.rows * panelBytes);
-  }
-  int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
-  int64_t fitting = machine->level2Bytes / 2 / ((depth + !depth) * panelBytes);
-  int64_t wanted = cpuMin(work->panels, leastBlockUnits / matmul->product.tiles.mostUnits);
-  if (work->fetchesLanes) {
-    fitting /= 2;
-    wanted = cpuMin(work->panels, widest);
-  }
-  work->isResident = !matmul->pack.isCopy || fitting >= wanted || depth <= leastDepthBlock;
-  if (work->isResident) {
-    work->depthBlock = depth + !depth;
-    return cpuMax(1, cpuMin(widest, fitting));
-  }
-  // Blocks are long in the direction that the larger operand lies in.
-  bool isWide = work->fetchesLanes && matmul->pack.pitch == matmul->pack.matrix.depthStride;
-  int64_t panels =
-      cpuMin(work->panels, isWide ? widest : 2 * leastBlockUnits / matmul->product.tiles.mostUnits);
-  int64_t most = cpuMax(leastDepthBlock, machine->level2Bytes / 4 / (panels * panelBytes));
-  work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
-  return panels;
-}
-
-// Threads take lanes or rows, whichever leaves each with less to read.
-static void chooseChunks(const CpuStep *step, int64_t threads, CpuWork *work) {
-  const CpuProduct *product = &step->matmul.product;
-  double cycles = (double)step->batch * (double)(product->rows + 4) * (double)(product->depth + 8) *
-                  (double)(work->units + 1) / 2;
-  int64_t tasks = cpuTaskCount(cycles, INT64_MAX, threads);
-  // Unless the panels stay, each chunk of rows packs them again.
-  int64_t most = cpuMax(1, product->rows / (work->isResident ? cpuRowGroup : 8 * cpuRowGroup));
-  if (step->batch * work->laneBlocks < tasks &&
-      (step->lanes > product->rows || work->laneBlocks > 1 || most < threads ||
-       work->units >= 2 * leastBlockUnits * threads))
-    work->laneBlocks = cpuMax(1, cpuMin(work->panels, cpuRoundUp(work->laneBlocks, threads)));
-  int64_t blocks = step->batch * work->laneBlocks;
-  work->rowChunks = cpuMin(most, cpuCeilDiv(tasks, blocks));
-  if (blocks % threads && work->rowChunks > threads)
-    work->rowChunks -= work->rowChunks % threads;
-  work->taskCount = cpuMin(tasks == 1 ? 1 : 4 * tasks, blocks * work->rowChunks);
-}
-
-static int64_t panelBytes(const CpuStep *step, const CpuWork *work) {
-  return cpuRoundUp(work->depthBlock, cpuTransposedRows) * work->packedPitch *
-         step->matmul.elementBytes;
-}
-
-static void sizeScratch(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
-  auto matmul = &step->matmul;
-  int64_t bytes = matmul->elementBytes, line = cpuCacheLine / bytes;
-  int64_t panels = cpuCeilDiv(work->panels, work->laneBlocks);
-  int64_t lanes =
-      panels * work->packedPitch + cpuRoundUp(work->leftovers, matmul->product.tiles.unit);
-  // An odd number of lines spreads the rows of a wide block over the cache's sets.
-  work->sumsPitch = lanes > 4 * line ? cpuRoundUp(lanes, line) | line : lanes;
-  int64_t rows = cpuCeilDiv(matmul->product.rows, work->rowChunks) + cpuRowGranule;
-  int64_t most = cpuMax(cpuRowGroup, machine->level2Bytes / 3 / (work->sumsPitch * bytes));
-  work->rowBlock = work->isResident ? matmul->rowGroup : cpuEvenBlock(rows, most, matmul->rowGroup);
-  work->scratchBytes[CPU_PACKED] = panels * panelBytes(step, work);
-  work->scratchBytes[CPU_SUMS] = (work->rowBlock + cpuRowGroup) * work->sumsPitch * bytes;
-  cpuSizeDots(step, work->leftovers, work);
-  if (matmul->hasWindows)
-    work->scratchBytes[CPU_SCORES] = matmul->product.depth * (int64_t)sizeof(int64_t);
-}
-
-static CpuWork divide(const CpuStep *step, const CpuMachine *machine, int64_t threads) {
-  auto matmul = &step->matmul;
-  const CpuProduct *product = &matmul->product;
-  if (product->rows <= 0)
-    return (CpuWork){};
-  CpuWork work = {.isInPlace = matmul->isInPlace && product->rows <= mostRowsInPlace,
-                  .fetchesLanes = matmul->pack.isCopy && step->lanes > product->rows};
-  work.leftovers = matmul->dots.unit ? cpuLeftovers(step->lanes, product->tiles.unit) : 0;
-  work.units = cpuCeilDiv(step->lanes - work.leftovers, product->tiles.unit);
-  work.panels = cpuCeilDiv(work.units, product->tiles.mostUnits);
-  work.packedPitch = (work.panels ? cpuCeilDiv(work.units, work.panels) : 1) * product->tiles.unit;
-  int64_t panels = cpuMin(mostPanels, chooseBlocks(step, machine, &work));
-  work.laneBlocks = cpuMax(1, cpuCeilDiv(work.panels, panels));
-  chooseChunks(step, threads, &work);
-  sizeScratch(step, machine, &work);
-  return work;
-}
+// A matrix whose lanes are contiguous is packed this many steps of depth at a time.
+static constexpr int64_t slicedDepth = 16;
 
 // A block of lanes of one matrix of the batch.
 typedef struct Block {
@@ -114,7 +17,7 @@ typedef struct Block {
   CpuWorker *worker;
   int64_t batch;
   CpuRange panels, lanes;
-  int64_t starts[mostPanels + 1]; // The first lane of each panel, and the end of the last.
+  int64_t starts[cpuMostPanels + 1]; // The first lane of each panel, and the end of the last.
   CpuAhead ahead;
 } Block;
 
@@ -134,12 +37,12 @@ static void pack(const Block *block, CpuRange depth) {
   // The source is read in its own order, as nearly as the panels allow.
   bool isSliced =
       pack->isCopy && pack->pitch == pack->matrix.depthStride && cpuLength(block->panels) > 1;
-  int64_t slice = isSliced ? slicedRows : cpuLength(depth);
+  int64_t slice = isSliced ? slicedDepth : cpuLength(depth);
   int64_t first = block->work->isInPlace ? cpuLength(block->panels) - 1 : 0;
   for (int64_t k = depth.begin; k < depth.end; k += slice)
     for (int64_t i = first; i < cpuLength(block->panels); i++) {
       CpuRange lanes = {block->starts[i], block->starts[i + 1]};
-      char *memory = block->worker->scratch[CPU_PACKED] + i * panelBytes(block->step, block->work) +
+      char *memory = block->worker->scratch[CPU_PACKED] + i * block->work->panelBytes +
                      (k - depth.begin) * pitch * bytes;
       if (isPacked(block, lanes))
         cpuPackPanel(block->worker, pack, (CpuPanel){memory, pitch, bytes}, lanes,
@@ -211,7 +114,7 @@ static void multiply(Block *block, CpuRange rows, CpuRange depth, char *sums) {
     tile.rowCount = cpuLength(rows);
     tile.sums = sums + (lanes.begin - block->lanes.begin) * bytes;
     if (isPacked(block, lanes)) {
-      tile.lanes = worker->scratch[CPU_PACKED] + i * panelBytes(block->step, work);
+      tile.lanes = worker->scratch[CPU_PACKED] + i * work->panelBytes;
       tile.lanePitch = work->packedPitch * bytes;
     } else {
       tile.lanes = cpuMatrixAt(worker, source, block->batch, lanes.begin, depth.begin);
@@ -302,10 +205,11 @@ static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, Cp
   block.lanes.end =
       block.panels.end < work->panels ? block.starts[cpuLength(block.panels)] : step->lanes;
   worker->frame.ranges[CPU_BATCH] = (CpuRange){block.batch, block.batch + 1};
-  if (!cpuHasPacked(worker, step, number))
+  if (!cpuHasPacked(worker, work->packer, number))
     prepare(&block);
 
-  CpuRange rows = cpuShare(product->rows, cpuRowGranule, chunk % work->rowChunks, work->rowChunks);
+  CpuRange rows =
+      cpuShare(product->rows, work->rowGranule, chunk % work->rowChunks, work->rowChunks);
   if (work->isResident && work->fetchesLanes)
     block.ahead = nextLanes(&block, cpuLength(rows), (CpuRange){0, product->depth});
   for (CpuRange part = {.end = rows.begin}; part.end < rows.end;) {
@@ -322,4 +226,4 @@ static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorke
     runChunk(step, work, chunk, worker);
 }
 
-const CpuStepRunner cpuMatmulRunner = {divide, run};
+const CpuStepRunner cpuMatmulRunner = {cpuDivideMatmul, run};

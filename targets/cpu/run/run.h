@@ -44,8 +44,10 @@ typedef struct CpuWork {
   int64_t scratchBytes[CPU_SCRATCHES];
   // For a contraction. Lanes come in blocks of panels, and rows in chunks of blocks.
   int64_t units, leftovers, panels, laneBlocks;
-  int64_t rowBlock, rowChunks, depthBlock;
+  int64_t rowBlock, rowChunks, rowGranule, depthBlock;
   int64_t packedPitch, sumsPitch; // In elements.
+  int64_t panelBytes;
+  const CpuStep *packer; // The first of a row of steps that pack the same panels.
   bool isInPlace;
   bool isResident;   // The panels of a block are packed over the whole depth.
   bool fetchesLanes; // Tiles fetch what will be packed, and not rows.
@@ -83,6 +85,12 @@ typedef struct CpuStepRunner {
 
 extern const CpuStepRunner cpuMapRunner, cpuMatmulRunner, cpuDotsRunner, cpuWinogradRunner,
     cpuAttentionRunner, cpuArgsortRunner;
+
+// blocks.c
+constexpr int64_t cpuMostPanels = 64; // In a block.
+CpuWork cpuDivideMatmul(const CpuStep *step, const CpuMachine *machine, int64_t threads);
+// Lets `step` use the panels that `before` has left, if they are the ones that it would pack.
+void cpuReusePanels(const CpuStep *step, CpuWork *work, const CpuWork *before);
 
 // team.c
 const CpuStepRunner *cpuRunner(const CpuStep *step);

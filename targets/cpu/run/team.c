@@ -11,7 +11,7 @@
 // About a microsecond: what it costs to hand a task to another core and get its results back.
 static constexpr double leastTaskCycles = 4000;
 // Spare tasks even out threads that run at different speeds.
-static constexpr int64_t tasksPerThread = 8;
+static constexpr int64_t tasksPerThread = 16;
 static constexpr int spinsBeforeYielding = 4000;
 
 const CpuStepRunner *cpuRunner(const CpuStep *step) {
@@ -31,7 +31,7 @@ int64_t cpuTaskCount(double cycles, int64_t most, int64_t threads) {
   if (worthwhile < (double)threads)
     return cpuMin((int64_t)worthwhile, most);
   int64_t each = 1;
-  while (each < tasksPerThread && worthwhile >= 16.0 * (double)(each * threads))
+  while (each < tasksPerThread && worthwhile >= 4.0 * (double)(each * threads))
     each *= 2;
   return cpuMin(each * threads, most);
 }

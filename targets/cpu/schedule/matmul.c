@@ -144,8 +144,8 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   }
   if (!form->isDot) {
     step.matmul.pack = cpuPack(schedule, form->lanes, dtype, false);
-    step.matmul.isInPlace = isInput(schedule, form->ofLanes) &&
-                            fxSizeIs(form->ofLanes.laneStride, 1) &&
+    step.matmul.areLanesInput = isInput(schedule, form->ofLanes);
+    step.matmul.isInPlace = step.matmul.areLanesInput && fxSizeIs(form->ofLanes.laneStride, 1) &&
                             form->lanes.node->dtype == dtype;
   }
   cpuAddStep(schedule, step);

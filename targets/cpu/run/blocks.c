@@ -1,0 +1,129 @@
+// Cuts a matmul into blocks that the caches hold, and into tasks.
+#include "targets/cpu/run/tiles.h"
+
+#include <string.h>
+
+// With more rows than this, packing a panel pays even where tiles could read it in place.
+static constexpr int64_t mostRowsInPlace = 8;
+// Less depth than this would spend too much on adding up the sums of the blocks.
+static constexpr int64_t leastDepthBlock = 128;
+// With a block of fewer vectors of lanes, the rows would arrive too slowly from beyond the cache.
+static constexpr int64_t leastBlockUnits = 4;
+
+// Sets the blocks of depth, and returns how many panels a block of lanes should have.
+static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
+  auto matmul = &step->matmul;
+  int64_t depth = matmul->product.depth;
+  int64_t panelBytes = work->packedPitch * matmul->elementBytes;
+  if (work->isInPlace) {
+    // Short blocks of depth go along the operand's own rows, as its memory does.
+    work->depthBlock = mostRowsInPlace;
+    return machine->level1Bytes / 2 / (matmul->product.rows * panelBytes);
+  }
+  int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
+  int64_t fitting = machine->level2Bytes / 2 / ((depth + !depth) * panelBytes);
+  int64_t wanted = cpuMin(work->panels, leastBlockUnits / matmul->product.tiles.mostUnits);
+  if (work->fetchesLanes) {
+    fitting /= 2;
+    wanted = cpuMin(work->panels, widest);
+  }
+  work->isResident = !matmul->pack.isCopy || fitting >= wanted || depth <= leastDepthBlock;
+  if (work->isResident) {
+    work->depthBlock = depth + !depth;
+    return cpuMax(1, cpuMin(widest, fitting));
+  }
+  // Blocks are long in the direction that the larger operand lies in.
+  bool isWide = work->fetchesLanes && matmul->pack.pitch == matmul->pack.matrix.depthStride;
+  int64_t panels =
+      cpuMin(work->panels, isWide ? widest : 2 * leastBlockUnits / matmul->product.tiles.mostUnits);
+  int64_t most = cpuMax(leastDepthBlock, machine->level2Bytes / 4 / (panels * panelBytes));
+  work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
+  return panels;
+}
+
+// Threads take lanes or rows, whichever leaves each with less to read.
+static void chooseChunks(const CpuStep *step, int64_t threads, bool keepsRows, CpuWork *work) {
+  const CpuProduct *product = &step->matmul.product;
+  double cycles = (double)step->batch * (double)(product->rows + 4) * (double)(product->depth + 8) *
+                  (double)(work->units + 1) / 2;
+  int64_t tasks = cpuTaskCount(cycles, INT64_MAX, threads);
+  // Unless the panels stay, each chunk of rows packs them again.
+  int64_t most = cpuMax(1, product->rows / (work->isResident ? cpuRowGroup : 8 * cpuRowGroup));
+  if (!keepsRows && step->batch * work->laneBlocks < tasks &&
+      (step->lanes > product->rows || work->laneBlocks > 1 || most < threads ||
+       work->units >= 2 * leastBlockUnits * threads))
+    work->laneBlocks = cpuMax(1, cpuMin(work->panels, cpuRoundUp(work->laneBlocks, threads)));
+  int64_t blocks = step->batch * work->laneBlocks;
+  work->rowChunks = cpuMin(most, cpuCeilDiv(tasks, blocks));
+  if (blocks % threads && work->rowChunks > threads)
+    work->rowChunks -= work->rowChunks % threads;
+  // Whole groups need no low tiles, but may leave the threads unequal shares.
+  int64_t group = step->matmul.rowGroup, groups = cpuCeilDiv(product->rows, group);
+  bool isEven =
+      blocks % threads == 0 || groups >= 16 * threads || product->rows % (group * threads) == 0;
+  work->rowGranule = isEven && groups >= work->rowChunks ? group : cpuRowGranule;
+  work->taskCount = cpuMin(tasks == 1 ? 1 : 4 * tasks, blocks * work->rowChunks);
+}
+
+static void sizeScratch(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
+  auto matmul = &step->matmul;
+  int64_t bytes = matmul->elementBytes, line = cpuCacheLine / bytes;
+  int64_t panels = cpuCeilDiv(work->panels, work->laneBlocks);
+  int64_t lanes =
+      panels * work->packedPitch + cpuRoundUp(work->leftovers, matmul->product.tiles.unit);
+  // An odd number of lines spreads the rows of a wide block over the cache's sets.
+  work->sumsPitch = lanes > 4 * line ? cpuRoundUp(lanes, line) | line : lanes;
+  int64_t rows = cpuCeilDiv(matmul->product.rows, work->rowChunks) + work->rowGranule;
+  int64_t most = cpuMax(cpuRowGroup, machine->level2Bytes / 3 / (work->sumsPitch * bytes));
+  work->rowBlock = work->isResident ? matmul->rowGroup : cpuEvenBlock(rows, most, matmul->rowGroup);
+  work->panelBytes = cpuRoundUp(work->depthBlock, cpuTransposedRows) * work->packedPitch * bytes;
+  work->scratchBytes[CPU_PACKED] = panels * work->panelBytes;
+  work->scratchBytes[CPU_SUMS] = (work->rowBlock + cpuRowGroup) * work->sumsPitch * bytes;
+  cpuSizeDots(step, work->leftovers, work);
+  if (matmul->hasWindows)
+    work->scratchBytes[CPU_SCORES] = matmul->product.depth * (int64_t)sizeof(int64_t);
+}
+
+CpuWork cpuDivideMatmul(const CpuStep *step, const CpuMachine *machine, int64_t threads) {
+  auto matmul = &step->matmul;
+  const CpuProduct *product = &matmul->product;
+  if (product->rows <= 0)
+    return (CpuWork){};
+  CpuWork work = {.packer = step,
+                  .isInPlace = matmul->isInPlace && product->rows <= mostRowsInPlace,
+                  .fetchesLanes = matmul->pack.isCopy && step->lanes > product->rows};
+  work.leftovers = matmul->dots.unit ? cpuLeftovers(step->lanes, product->tiles.unit) : 0;
+  work.units = cpuCeilDiv(step->lanes - work.leftovers, product->tiles.unit);
+  work.panels = cpuCeilDiv(work.units, product->tiles.mostUnits);
+  work.packedPitch = (work.panels ? cpuCeilDiv(work.units, work.panels) : 1) * product->tiles.unit;
+  // Threads that each have the whole of a small weight keep to their own rows from step to step.
+  bool keepsRows = matmul->areLanesInput && product->rows >= 2 * cpuRowGroup * threads &&
+                   work.panels <= cpuMostPanels &&
+                   step->lanes * product->depth * matmul->elementBytes <= machine->level2Bytes / 2;
+  if (keepsRows) {
+    work.isResident = true;
+    work.fetchesLanes = false;
+    work.depthBlock = product->depth + !product->depth;
+  }
+  int64_t panels =
+      keepsRows ? cpuMostPanels : cpuMin(cpuMostPanels, chooseBlocks(step, machine, &work));
+  work.laneBlocks = cpuMax(1, cpuCeilDiv(work.panels, panels));
+  chooseChunks(step, threads, keepsRows, &work);
+  sizeScratch(step, machine, &work);
+  return work;
+}
+
+void cpuReusePanels(const CpuStep *step, CpuWork *work, const CpuWork *before) {
+  const CpuStep *other = before->packer;
+  if (!work->packer || !other || !work->isResident || !before->isResident)
+    return;
+  auto own = &step->matmul;
+  auto theirs = &other->matmul;
+  // An input may have been updated in place since.
+  if (own->pack.isCopy && !own->areLanesInput &&
+      !memcmp(&own->pack, &theirs->pack, sizeof own->pack) && !own->hasWindows &&
+      !theirs->hasWindows && step->batch == other->batch && step->lanes == other->lanes &&
+      own->product.depth == theirs->product.depth && work->panels == before->panels &&
+      work->laneBlocks == before->laneBlocks && work->leftovers == before->leftovers)
+    work->packer = other;
+}
