@@ -1,3 +1,3 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.cpp)
 add_library(FxPasses STATIC ${sources})
-target_link_libraries(FxPasses PUBLIC FxDialect $<TARGET_NAME_IF_EXISTS:FxTargets>)
+target_link_libraries(FxPasses PUBLIC FxDialect FxTargets)

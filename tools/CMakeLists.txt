@@ -5,6 +5,6 @@ add_library(FxPlugin MODULE Plugin.cpp)
 
 foreach(tool fx-opt fx-lsp-server fx-reduce FxPlugin)
   target_include_directories(${tool} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/capi)
-  target_link_libraries(${tool} PRIVATE $<IF:$<TARGET_EXISTS:Fxmlir>,Fxmlir,FxPasses> FxMlir)
+  target_link_libraries(${tool} PRIVATE Fxmlir FxMlir)
 endforeach()
 target_compile_definitions(FxPlugin PRIVATE FX_VERSION="${PROJECT_VERSION}")

@@ -9,6 +9,7 @@ import torch
 from torch import fx
 
 from fxmlir import _native, internals, reader, references
+from fxmlir.description import item_index
 from fxmlir.importer import Settings, import_graph
 
 REASON_KEY = "fxmlir.reason"
@@ -23,10 +24,26 @@ def _claim(verdict: bool | str) -> dict[str, str]:
     return {"fx.reason": verdict or "the backend does not support it"}
 
 
+def _placement(node: fx.Node) -> object:
+    return node.meta.get("custom", {}).get("placement")
+
+
+def _keep_items_with_their_call(call: fx.Node, claims: dict[fx.Node, dict[str, str]]) -> None:
+    """Without example values a `getitem` is an op of its own, and a tuple could cross sides."""
+    if "val" in call.meta or "example_value" in call.meta:
+        return
+    if all(item_index(user) is not None for user in call.users):
+        is_on_host = "fx.reason" in claims[call] or _placement(call) in ("host", "constant")
+        claim = _claim("it picks a result of a call on the host" if is_on_host else True)
+        claims |= {user: claim for user in call.users if not _placement(user)}
+
+
 def _schedule(graph_module: fx.GraphModule, supported: Support) -> dict[fx.Node, str]:
     """The calls in their new order, each with the reason why it is on the host, or ""."""
     calls = {node.name: node for node in graph_module.graph.nodes if node.op.startswith("call_")}
     claims = {node: _claim(supported(node)) for node in calls.values()}
+    for node in calls.values():
+        _keep_items_with_their_call(node, claims)
     settings = Settings(attaches_bodies=False, extra=claims)
     module = _native.Module(import_graph(graph_module, settings).text)
     for name in ("fx-place", "fx-partition", "fx-explain"):

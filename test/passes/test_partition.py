@@ -53,6 +53,7 @@ def test_a_split_has_the_values_marks_and_reasons(tracer):
     reasons = {node.name: node.meta["fxmlir.reason"] for node in calls_on(split, "host")}
     assert reasons["sort"] == "no sorting unit"
     assert reasons["tanh"] == "it is annotated for the host"
+    assert not any("getitem" in node.name for node in calls_on(split, "device"))
     (tanh,) = [node for node in calls_on(split, "host") if node.name == "tanh"]
     assert tanh.meta["custom"]["fxmlir.tag"] == "mine"
 
