@@ -71,6 +71,7 @@ Value cpuPointerField(CpuEmitter *e, size_t offset);
 // `pointer` is that of `width` neighbours, or a vector with one for each lane. Lanes that `mask`
 // turns off are not touched, and read as zero.
 Value cpuRead(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer, Value mask);
+Value cpuReadRepeated(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer);
 void cpuWrite(CpuEmitter *e, FxDtype dtype, Value value, Value pointer, Value mask);
 // `pointer` where the scalar `guard` holds, and elsewhere one to the frame's zeros.
 Value cpuOrZeros(CpuEmitter *e, Value guard, Value pointer);

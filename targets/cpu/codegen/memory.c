@@ -99,6 +99,18 @@ Value cpuRead(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer, Value
   return fromStored(e, dtype, load);
 }
 
+Value cpuReadRepeated(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer) {
+  if (dtype != FX_BF16 && dtype != FX_F16)
+    return cpuSplat(e, cpuRead(e, dtype, 1, pointer, nullptr), width);
+  // Halves are repeated before they are widened, so that they never pass through a scalar register.
+  Value half = LLVMBuildLoad2(e->builder, storedType(e, dtype, 1), pointer, "");
+  if (dtype == FX_F16)
+    return fromStored(e, dtype, cpuSplat(e, half, width));
+  Value pairs =
+      LLVMBuildBitCast(e->builder, cpuSplat(e, half, 2 * width), cpuType(e, FX_I32, width), "");
+  return cpuBitcast(e, cpuOp(e, LLVMShl, pairs, cpuInteger(pairs, 16)), FX_F32);
+}
+
 static Value store(CpuEmitter *e, const void *valueAndPointer) {
   const Value *operands = (const Value *)valueAndPointer;
   LLVMSetAlignment(LLVMBuildStore(e->builder, operands[0], operands[1]), 1);

@@ -52,9 +52,9 @@ static void emitOuterStep(Tile *tile, Value k, Value along) {
                 cpuElement(e, shape.dtype, lanes, cpuIndex(e, unit * tile->width)), nullptr);
   Value offset = offsetOf(tile, along, k);
   for (int64_t row = 0; row < shape.rows; row++) {
-    Value element = cpuRead(e, shape.rowDtype, 1, cpuAdvance(e, tile->rows[row], offset), nullptr);
-    element = cpuEmitCast(e, shape.rowDtype, shape.dtype, element);
-    accumulate(tile, row, cpuSplat(e, element, tile->width), units);
+    Value element =
+        cpuReadRepeated(e, shape.rowDtype, tile->width, cpuAdvance(e, tile->rows[row], offset));
+    accumulate(tile, row, cpuEmitCast(e, shape.rowDtype, shape.dtype, element), units);
   }
 }
 
