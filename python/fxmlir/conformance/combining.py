@@ -217,6 +217,7 @@ def _products() -> Iterator[Case]:
         ("no-depth", (3, 0), 5),
         ("empty", (0, 3), 5),
         ("dynamic", (2, "s0", "s1"), "s1 + 3"),
+        *((f"{m}x4x{n}", (m, 4), n) for m in (2, 3, 5, 8, 13) for n in (3, 17)),
     ])  # fmt: skip
     same, halved, valid = (1, 1, 1), (2, 1, 1), (1, 1, 0)
     yield from over_dtypes(_conv, NUMBERS, [
