@@ -74,8 +74,10 @@ const CpuTensor *cpuScheduleAttention(CpuSchedule *schedule, const CpuNode *node
   CpuEpilogue epilogue = {node, into, {attention, false}, dtype, .rowGranule = cpuRowGranule};
   CpuStep step = {CPU_STEP_ATTENTION, cpuWord(schedule, fxSizeProduct(attention->shape, 2)),
                   cpuWord(schedule, queries), cpuEpilogue(schedule, &epilogue)};
-  step.attention.scores = cpuProduct(schedule, keys, ofKeys, queries, dtype, CPU_OUTER);
-  step.attention.values = cpuProduct(schedule, values, ofValues, queries, dtype, CPU_OUTER);
+  step.attention.scores =
+      cpuProduct(schedule, keys, ofKeys, queries, (CpuTileShape){.dtype = dtype});
+  step.attention.values =
+      cpuProduct(schedule, values, ofValues, queries, (CpuTileShape){.dtype = dtype});
   step.attention.pack =
       cpuPack(schedule, (CpuOperand){attention->operands[0], false}, dtype, false);
   step.attention.softmax = softmax(schedule, attention, dtype);

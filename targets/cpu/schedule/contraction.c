@@ -151,8 +151,7 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
   bool isDot = shape.kind == CPU_DOT;
   CpuTiles tiles = {isDot ? 1 : cpuLanes(machine, shape.dtype),
                     isDot ? (machine->registers - 1) / (cpuDotRows + 1) : machine->registers / 8};
-  if (!isDot && !rows.terms && rows.constant < lowRows)
-    tiles.mostUnits = cpuMin(cpuMostUnits, (machine->registers - 1) / (rows.constant + 1));
+  tiles.mostUnits = shape.units ? shape.units : tiles.mostUnits;
   int64_t least = 1, most = tiles.mostUnits;
   if (!lanes.terms) {
     int64_t units = cpuCeilDiv(lanes.constant, tiles.unit), panels = cpuCeilDiv(units, most);
@@ -171,9 +170,9 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
 }
 
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
-                      FxDtype dtype, CpuTileKind kind) {
+                      CpuTileShape shape) {
   cpuTouch(schedule, matrix.buffer);
-  CpuTileShape shape = {rows.node->dtype, dtype, .kind = kind};
+  shape.rowDtype = rows.node->dtype;
   return (CpuProduct){matrix, cpuWord(schedule, cpuLaneExtent(rows)),
                       cpuWord(schedule, cpuRowExtent(rows)),
                       cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes)};

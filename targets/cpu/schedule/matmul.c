@@ -134,12 +134,16 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   step.call = cpuEpilogue(schedule, epilogue);
   step.matmul.elementBytes = (int64_t)fxDtypeBytes(dtype);
   step.matmul.rowGroup = epilogue->hasVectorRows ? 2 * cpuRowGroup : cpuRowGroup;
+  CpuTileShape outer = {.dtype = dtype, .kind = step.matmul.hasWindows ? CPU_WINDOWS : CPU_OUTER};
+  // A few rows leave registers for more lanes.
+  FxSize rows = cpuLaneExtent(form->rows);
+  if (!rows.terms && rows.constant < 4)
+    outer.units = cpuMin(cpuMostUnits, (schedule->machine->registers - 1) / (rows.constant + 1));
   step.matmul.product =
-      cpuProduct(schedule, form->rows, matrix, dots.terms ? lanes : fxSizeSub(lanes, dots), dtype,
-                 step.matmul.hasWindows ? CPU_WINDOWS : CPU_OUTER);
+      cpuProduct(schedule, form->rows, matrix, dots.terms ? lanes : fxSizeSub(lanes, dots), outer);
   if (!fxSizeIs(dots, 0)) {
     CpuTileShape shape = {form->rows.node->dtype, dtype, .kind = CPU_DOT};
-    step.matmul.dots = cpuTiles(schedule, shape, cpuLaneExtent(form->rows), dots);
+    step.matmul.dots = cpuTiles(schedule, shape, rows, dots);
     step.matmul.dotPack = cpuPack(schedule, form->lanes, dtype, true);
   }
   if (!form->isDot) {

@@ -88,11 +88,11 @@ CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand);
 CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand);
 // For an operand that `isWalked`. The matrix has no strides.
 CpuMatrix cpuWalks(CpuSchedule *schedule, CpuOperand operand, CpuWalk *rows, CpuWalk *depth);
-// `lanes` tells which widths can occur. Of `shape`, the rows and units are ignored.
+// `lanes` tells which widths can occur. `shape` has no rows, and the most units or 0.
 CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes);
 // `rows` is the operand whose lanes are the product's rows.
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
-                      FxDtype dtype, CpuTileKind kind);
+                      CpuTileShape shape);
 CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot);
 
 typedef struct CpuEpilogue {
