@@ -126,6 +126,20 @@ def test_a_call_keeps_no_reference():
     assert (sys.getrefcount(x), sys.getrefcount(model.first.bias)) == before
 
 
+def test_a_dropped_compile_is_freed():
+    def programs():
+        gc.collect()
+        return sum(type(value) is Program for value in gc.get_objects())
+
+    before = programs()
+    run = compiled(Split())
+    run(torch.randn(2, 16))
+    assert programs() == before + 1
+    del run
+    torch.compiler.reset()
+    assert programs() == before
+
+
 def resident_bytes():
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
@@ -161,9 +175,12 @@ def test_memory_is_flat_over_ever_new_shapes():
 
 @pytest.mark.full
 def test_memory_is_flat_over_500_dropped_compiles():
+    # Traced beforehand, since PyTorch's tracers keep some memory of each graph.
+    model, inputs = Split(), [torch.randn(rows, 16) for rows in range(2, 22)]
+    roots = [make_fx(model)(x) for x in inputs]
+
     def step(index):
-        model, x = Split(), torch.randn(2 + index % 20, 16)
-        root = make_fx(model)(x)
+        x, root = inputs[index % 20], roots[index % 20]
         (actual,) = Program(fxmlir.to_mlir(root), root, Options(host=("aten.flip*",)))([x])
         torch.testing.assert_close(actual, model(x))
 
