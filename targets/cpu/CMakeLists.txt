@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(FxCpu STATIC ${sources})
 target_include_directories(FxCpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(FxCpu PRIVATE FxSupport LLVM m)
+target_link_libraries(FxCpu PRIVATE FxArray FxSupport LLVM m)
 set_target_properties(FxCpu PROPERTIES C_VISIBILITY_PRESET hidden)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "fxmlir/target.h"
+#include "targets/array/group.h"
 
 // A word below this stands for entry `word - INT64_MIN` of the plan's size expressions.
 constexpr int64_t cpuFirstLiteral = INT64_MIN / 2;
@@ -20,9 +21,6 @@ typedef struct CpuBuffer {
   int64_t place; // The number of an input or result, or an offset into the data or the workspace.
   int64_t bytes, firstStep, lastStep;
 } CpuBuffer;
-
-// The loops of a kernel fall into groups. A call runs a range of each group's flattened positions.
-typedef enum CpuGroup { CPU_BATCH, CPU_ROWS, CPU_LANES, CPU_GROUPS } CpuGroup;
 
 // A thread's own memory. Kernels address it as buffer `~slot`, from position 0 of each group.
 typedef enum CpuScratch { CPU_PACKED, CPU_SUMS, CPU_SCORES, CPU_TOTALS, CPU_SCRATCHES } CpuScratch;
@@ -42,7 +40,7 @@ typedef struct CpuFrame {
   char *const *buffers;
   const int64_t *arguments; // The buffers that this call works on.
   const int64_t *sizes;
-  CpuRange ranges[CPU_GROUPS];
+  CpuRange ranges[ARRAY_GROUPS];
   int64_t parameters[CPU_PARAMETERS];
   char *scratch[CPU_SCRATCHES];
   const char *zeros; // `cpuZeroBytes` of them, which a load reads where its guard is false.

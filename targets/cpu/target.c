@@ -43,7 +43,12 @@ static bool create(const FxOption *options, size_t optionCount, void **made, FxE
   return true;
 }
 
-static const char *accepts(void *, const FxOp *op) { return cpuRefusal(op); }
+static const char *accepts(void *, const FxOp *op) {
+  // The attention kernel has queries in its lanes; the expansion's matmuls suit a few better.
+  FxExtent queries = strcmp(op->name, "device.attention") ? -1 : op->inputs[0]->shape[2];
+  return queries >= 0 && queries < 4 ? "too few queries for its attention kernel"
+                                     : arrayRefusal(op);
+}
 
 static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxText symbols,
                       FxText objects, FxWriter *writer) {
@@ -73,12 +78,12 @@ static void writePlan(const CpuSchedule *schedule, const FxLaunch *launch, FxTex
 static bool compile(void *data, const FxLaunch *launch, FxWriter *writer, FxError *error) {
   State *state = data;
   FxArena arena = {};
-  CpuGraph graph = {&arena, {&arena}};
+  ArrayGraph graph = {&arena, {&arena}};
   CpuSchedule schedule = {&graph, &state->machine, cpuKernelsCreate(&arena, &state->machine)};
   FxText symbols = {}, objects = {};
-  bool succeeded = cpuImport(&graph, launch, error);
+  bool succeeded = arrayImport(&graph, launch, error);
   if (succeeded) {
-    cpuFuse(&graph);
+    arrayFuse(&graph);
     cpuScheduleLaunch(&schedule, launch);
     succeeded = graph.pool.overflowed
                     ? fxFail(error, FX_ERROR_MEMORY, "the size of a tensor overflows")

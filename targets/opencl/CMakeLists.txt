@@ -9,7 +9,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(FxOpenCLObjects OBJECT ${sources})
 target_compile_definitions(FxOpenCLObjects PUBLIC CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(FxOpenCLObjects PUBLIC FxCpu FxSupport OpenCL::OpenCL ${CLBLAST_LIBRARY} m)
+target_link_libraries(FxOpenCLObjects PUBLIC FxArray FxSupport OpenCL::OpenCL ${CLBLAST_LIBRARY} m)
 target_link_options(FxOpenCLObjects PUBLIC LINKER:--as-needed,--exclude-libs=ALL,--no-undefined)
 set_target_properties(FxOpenCLObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 

@@ -8,55 +8,56 @@
 const char *oclRefusal(OclFeatures features, const FxOp *op) {
   if (!strcmp(op->name, "device.attention"))
     return "it has no attention kernel";
-  const char *refusal = cpuRefusal(op);
+  const char *refusal = arrayRefusal(op);
   for (size_t i = 0; !refusal && !features.hasDoubles && i <= op->inputCount; i++)
     if ((i < op->inputCount ? op->inputs[i] : op->results[0])->dtype == FX_F64)
       return "the OpenCL device has no float64";
   return refusal;
 }
 
-static const CpuTensor *dataTensor(OclSchedule *schedule, const CpuNode *node) {
-  const CpuTensor *tensor = oclNewTensor(schedule, node, OCL_CONSTANT, schedule->data.count);
+static const ArrayTensor *dataTensor(OclSchedule *schedule, const ArrayNode *node) {
+  const ArrayTensor *tensor = oclNewTensor(schedule, node, OCL_CONSTANT, schedule->data.count);
   fxTextAppend(schedule->graph->arena, &schedule->data, node->data,
-               (size_t)cpuElements(node) * fxDtypeBytes(node->dtype));
+               (size_t)arrayElements(node) * fxDtypeBytes(node->dtype));
   return tensor;
 }
 
-static const CpuTensor *compute(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into) {
+static const ArrayTensor *compute(OclSchedule *schedule, const ArrayNode *node,
+                                  const ArrayTensor *into) {
   into = into ? into : oclNewTensor(schedule, node, OCL_TEMPORARY, 0);
   // CLBlast has no epilogues, so a product is stored after all, and its user reads it.
   if (node->fused && node->fused->node != node) {
-    CpuNode *product = schedule->graph->nodes.items[node->fused->node->id];
+    ArrayNode *product = schedule->graph->nodes.items[node->fused->node->id];
     product->tensor = compute(schedule, product, nullptr);
   }
-  auto add = node->op == CPU_MATMUL    ? oclScheduleMatmul
-             : node->op == CPU_CONCAT  ? oclScheduleConcat
-             : node->op == CPU_SCATTER ? oclScheduleScatter
-             : node->op == CPU_SCAN    ? oclScheduleScan
-             : node->op == CPU_ARGSORT ? oclScheduleArgsort
-                                       : oclScheduleMap;
+  auto add = node->op == ARRAY_MATMUL    ? oclScheduleMatmul
+             : node->op == ARRAY_CONCAT  ? oclScheduleConcat
+             : node->op == ARRAY_SCATTER ? oclScheduleScatter
+             : node->op == ARRAY_SCAN    ? oclScheduleScan
+             : node->op == ARRAY_ARGSORT ? oclScheduleArgsort
+                                         : oclScheduleMap;
   add(schedule, node, into);
   return into;
 }
 
 static void scheduleLaunch(OclSchedule *schedule, const FxLaunch *launch) {
-  CpuGraph *graph = schedule->graph;
+  ArrayGraph *graph = schedule->graph;
   for (; schedule->sizeCount < (int64_t)launch->sizeCount; schedule->sizeCount++)
     fxTextFormat(graph->arena, &schedule->sizes, "%s%c", launch->sizes[schedule->sizeCount], '\0');
   size_t nodeCount = graph->nodes.count; // Casts that are added on the way are never stored.
-  auto results = FX_NEW(graph->arena, const CpuTensor *, launch->resultCount);
-  auto wanted = FX_NEW(graph->arena, const CpuTensor *, nodeCount);
+  auto results = FX_NEW(graph->arena, const ArrayTensor *, launch->resultCount);
+  auto wanted = FX_NEW(graph->arena, const ArrayTensor *, nodeCount);
   for (size_t i = 0; i < launch->resultCount; i++)
     wanted[graph->results[i]->id] = results[i] =
         oclNewTensor(schedule, graph->results[i], OCL_RESULT, i);
 
   for (size_t id = 0; id < nodeCount; id++) {
-    CpuNode *node = graph->nodes.items[id];
-    if (node->op == CPU_INPUT)
+    ArrayNode *node = graph->nodes.items[id];
+    if (node->op == ARRAY_INPUT)
       node->tensor = oclNewTensor(schedule, node, OCL_INPUT, (size_t)node->integer);
     else if (node->isStored)
       node->tensor =
-          node->op == CPU_DATA ? dataTensor(schedule, node) : compute(schedule, node, wanted[id]);
+          node->op == ARRAY_DATA ? dataTensor(schedule, node) : compute(schedule, node, wanted[id]);
   }
   for (size_t i = 0; i < launch->resultCount; i++)
     if (graph->results[i]->tensor != results[i])
@@ -83,11 +84,11 @@ static void writePlan(const OclSchedule *schedule, const FxLaunch *launch, FxWri
 
 bool oclCompile(OclFeatures features, const FxLaunch *launch, FxWriter *writer, FxError *error) {
   FxArena arena = {};
-  CpuGraph graph = {&arena, {&arena}};
+  ArrayGraph graph = {&arena, {&arena}};
   OclSchedule schedule = {&graph, features, .faultBuffer = oclFaultBuffer};
-  bool ok = cpuImport(&graph, launch, error);
+  bool ok = arrayImport(&graph, launch, error);
   if (ok) {
-    cpuFuse(&graph);
+    arrayFuse(&graph);
     scheduleLaunch(&schedule, launch);
     ok = !graph.pool.overflowed || fxFail(error, FX_ERROR_MEMORY, "the size of a tensor overflows");
   }

@@ -10,13 +10,13 @@ const char *oclType(FxDtype dtype) {
   return types[dtype];
 }
 
-const char *oclName(OclPrinter *printer, const CpuExpr *expr) {
+const char *oclName(OclPrinter *printer, const ArrayExpr *expr) {
   return OCL_TEXT(printer, "v%zu", expr->id);
 }
 
 static const char *symbol(OclPrinter *printer, const FxAtom *atom) {
   // An index that was read from a tensor may be so large that an offset would overflow.
-  const CpuExpr *bound = fxMapGet(&printer->nest->bindings, atom);
+  const ArrayExpr *bound = fxMapGet(&printer->nest->bindings, atom);
   if (bound)
     return OCL_TEXT(printer, "min((ulong)%s, (ulong)%s)", oclName(printer, bound),
                     oclSize(printer, atom->left));
@@ -64,7 +64,7 @@ static const char *buffer(OclPrinter *printer, int64_t number, FxDtype dtype) {
   return *name;
 }
 
-const char *oclRead(OclPrinter *printer, const CpuExpr *access) {
+const char *oclRead(OclPrinter *printer, const ArrayExpr *access) {
   const char *base = buffer(printer, access->buffer, access->dtype);
   const char *offset = oclSize(printer, access->size);
   return access->dtype == FX_F16 ? OCL_TEXT(printer, "vload_half(%s, %s)", offset, base)
@@ -73,7 +73,7 @@ const char *oclRead(OclPrinter *printer, const CpuExpr *access) {
              : OCL_TEXT(printer, "%s[%s]", base, offset);
 }
 
-const char *oclWrite(OclPrinter *printer, const CpuExpr *access, const char *value) {
+const char *oclWrite(OclPrinter *printer, const ArrayExpr *access, const char *value) {
   const char *base = buffer(printer, access->buffer, access->dtype);
   const char *offset = oclSize(printer, access->size);
   if (access->dtype == FX_F16)
@@ -105,44 +105,44 @@ const char *oclConstant(OclPrinter *printer, FxDtype dtype, int64_t integer, dou
 
 // In a formula, A and B are the operands, U an unsigned type that is wide enough and W their width.
 // Null stands for the function that has the op's name.
-static const char *formula(CpuOpcode op, FxDtype dtype) {
+static const char *formula(ArrayOpcode op, FxDtype dtype) {
   static const struct {
     const char *real, *integer;
-  } formulas[CPU_SELECT] = {
-      [CPU_ADD] = {"A + B", "(U)A + (U)B"},
-      [CPU_SUB] = {"A - B", "(U)A - (U)B"},
-      [CPU_MUL] = {"A * B", "(U)A * (U)B"},
-      [CPU_DIV] = {"A / B", "B == -1 ? -(U)A : A / (B ? B : 1)"},
-      [CPU_REM] = {"fmod(A, B)", "B == -1 || !B ? 0 : A % B"},
-      [CPU_NEG] = {"-A", "-(U)A"},
-      [CPU_ABS] = {"fabs(A)", "A < 0 ? -(U)A : A"},
-      [CPU_ROUND] = {"rint(A)"},
-      [CPU_RSQRT] = {"1 / sqrt(A)"},
-      [CPU_MAX] = {"A > B || A != A ? A : B", "A > B ? A : B"},
-      [CPU_MIN] = {"A < B || A != A ? A : B", "A < B ? A : B"},
-      [CPU_NOT] = {nullptr, "~A"},
-      [CPU_AND] = {nullptr, "A & B"},
-      [CPU_OR] = {nullptr, "A | B"},
-      [CPU_XOR] = {nullptr, "A ^ B"},
-      [CPU_SHL] = {nullptr, "(U)B < W ? (U)A << B : 0"},
-      [CPU_SHR] = {nullptr, "(U)B < W ? A >> B : -(A < 0)"},
-      [CPU_EQ] = {"A == B", "A == B"},
-      [CPU_NE] = {"A != B", "A != B"},
-      [CPU_LT] = {"A < B", "A < B"},
-      [CPU_LE] = {"A <= B", "A <= B"},
-      [CPU_GT] = {"A > B", "A > B"},
-      [CPU_GE] = {"A >= B", "A >= B"},
+  } formulas[ARRAY_SELECT] = {
+      [ARRAY_ADD] = {"A + B", "(U)A + (U)B"},
+      [ARRAY_SUB] = {"A - B", "(U)A - (U)B"},
+      [ARRAY_MUL] = {"A * B", "(U)A * (U)B"},
+      [ARRAY_DIV] = {"A / B", "B == -1 ? -(U)A : A / (B ? B : 1)"},
+      [ARRAY_REM] = {"fmod(A, B)", "B == -1 || !B ? 0 : A % B"},
+      [ARRAY_NEG] = {"-A", "-(U)A"},
+      [ARRAY_ABS] = {"fabs(A)", "A < 0 ? -(U)A : A"},
+      [ARRAY_ROUND] = {"rint(A)"},
+      [ARRAY_RSQRT] = {"1 / sqrt(A)"},
+      [ARRAY_MAX] = {"A > B || A != A ? A : B", "A > B ? A : B"},
+      [ARRAY_MIN] = {"A < B || A != A ? A : B", "A < B ? A : B"},
+      [ARRAY_NOT] = {nullptr, "~A"},
+      [ARRAY_AND] = {nullptr, "A & B"},
+      [ARRAY_OR] = {nullptr, "A | B"},
+      [ARRAY_XOR] = {nullptr, "A ^ B"},
+      [ARRAY_SHL] = {nullptr, "(U)B < W ? (U)A << B : 0"},
+      [ARRAY_SHR] = {nullptr, "(U)B < W ? A >> B : -(A < 0)"},
+      [ARRAY_EQ] = {"A == B", "A == B"},
+      [ARRAY_NE] = {"A != B", "A != B"},
+      [ARRAY_LT] = {"A < B", "A < B"},
+      [ARRAY_LE] = {"A <= B", "A <= B"},
+      [ARRAY_GT] = {"A > B", "A > B"},
+      [ARRAY_GE] = {"A >= B", "A >= B"},
   };
-  if (dtype == FX_BOOL && (op == CPU_NOT || op == CPU_ADD))
-    return op == CPU_NOT ? "!A" : "A | B";
+  if (dtype == FX_BOOL && (op == ARRAY_NOT || op == ARRAY_ADD))
+    return op == ARRAY_NOT ? "!A" : "A | B";
   return fxDtypeIsFloat(dtype) ? formulas[op].real : formulas[op].integer;
 }
 
-const char *oclApply(OclPrinter *printer, CpuOpcode op, FxDtype dtype, const char *a,
+const char *oclApply(OclPrinter *printer, ArrayOpcode op, FxDtype dtype, const char *a,
                      const char *b) {
   const char *pattern = formula(op, dtype);
   if (!pattern)
-    pattern = OCL_TEXT(printer, "%s(%s)", cpuOpcodeName(op), b ? "A, B" : "A");
+    pattern = OCL_TEXT(printer, "%s(%s)", arrayOpcodeName(op), b ? "A, B" : "A");
   static const char letters[] = "ABUW";
   const char *meanings[] = {a, b, dtype == FX_I64 ? "ulong" : "uint",
                             OCL_TEXT(printer, "%zu", 8 * fxDtypeBytes(dtype))};
@@ -152,7 +152,7 @@ const char *oclApply(OclPrinter *printer, CpuOpcode op, FxDtype dtype, const cha
     const char *piece = letter ? meanings[letter - letters] : pattern;
     fxTextAppend(printer->arena, &text, piece, letter ? strlen(piece) : 1);
   }
-  return rounded(printer, op >= CPU_EQ ? FX_BOOL : dtype, text.items);
+  return rounded(printer, op >= ARRAY_EQ ? FX_BOOL : dtype, text.items);
 }
 
 static const char *cast(OclPrinter *printer, FxDtype from, FxDtype to, const char *x) {
@@ -162,42 +162,42 @@ static const char *cast(OclPrinter *printer, FxDtype from, FxDtype to, const cha
   return rounded(printer, to, truncates ? OCL_TEXT(printer, "convert_long_sat(%s)", x) : x);
 }
 
-const char *oclValue(OclPrinter *printer, const CpuExpr *expr) {
+const char *oclValue(OclPrinter *printer, const ArrayExpr *expr) {
   const char *x[FX_COUNT(expr->operands)];
   for (size_t i = 0; i < FX_COUNT(x); i++)
     x[i] = expr->operands[i] ? oclName(printer, expr->operands[i]) : nullptr;
   FxDtype from = expr->operands[0] ? expr->operands[0]->dtype : expr->dtype;
   switch (expr->op) {
-  case CPU_CONSTANT:
+  case ARRAY_CONSTANT:
     return oclConstant(printer, expr->dtype, expr->integer, expr->real);
-  case CPU_INDEX:
+  case ARRAY_INDEX:
     return oclSize(printer, expr->size);
-  case CPU_WITHIN:
+  case ARRAY_WITHIN:
     const char *position = oclSize(printer, expr->size);
     return OCL_TEXT(printer, "(ulong)%s < (ulong)%s", position, oclSize(printer, expr->limit));
-  case CPU_LOAD:
+  case ARRAY_LOAD:
     return x[0] ? OCL_TEXT(printer, "%s ? %s : 0", x[0], oclRead(printer, expr))
                 : oclRead(printer, expr);
-  case CPU_CHECK:
-  case CPU_AFTER:
+  case ARRAY_CHECK:
+  case ARRAY_AFTER:
     return x[0];
-  case CPU_SELECT:
+  case ARRAY_SELECT:
     return OCL_TEXT(printer, "%s ? %s : %s", x[0], x[1], x[2]);
-  case CPU_CAST:
+  case ARRAY_CAST:
     return cast(printer, from, expr->dtype, x[0]);
-  case CPU_MULADD:
+  case ARRAY_MULADD:
     return rounded(printer, expr->dtype, OCL_TEXT(printer, "%s * %s + %s", x[0], x[1], x[2]));
   default:
     return oclApply(printer, expr->op, from, x[0], x[1]);
   }
 }
 
-const char *oclFault(OclPrinter *printer, const CpuExpr *expr) {
-  bool divides = (expr->op == CPU_DIV || expr->op == CPU_REM) && !fxDtypeIsFloat(expr->dtype);
-  if (!divides && expr->op != CPU_CHECK)
+const char *oclFault(OclPrinter *printer, const ArrayExpr *expr) {
+  bool divides = (expr->op == ARRAY_DIV || expr->op == ARRAY_REM) && !fxDtypeIsFloat(expr->dtype);
+  if (!divides && expr->op != ARRAY_CHECK)
     return nullptr;
-  const CpuExpr *needed = expr->operands[divides], *guard = expr->operands[divides + 1];
-  if (needed->op == CPU_CONSTANT && needed->integer)
+  const ArrayExpr *needed = expr->operands[divides], *guard = expr->operands[divides + 1];
+  if (needed->op == ARRAY_CONSTANT && needed->integer)
     return nullptr;
   return OCL_TEXT(printer, "if (!%s && %s) *%s = %d", oclName(printer, needed),
                   guard ? oclName(printer, guard) : "true", buffer(printer, oclFaultBuffer, FX_I32),

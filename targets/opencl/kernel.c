@@ -19,19 +19,19 @@ static constexpr int64_t longestPlainSum = 256;
   fxTextFormat(printer->arena, &printer->body, "%*s%s\n", 2 * printer->depth + 2, "", text);
 }
 
-static FxSize positions(const CpuLoops *loops) {
+static FxSize positions(const ArrayLoops *loops) {
   FxSize count = fxNumber(1);
   for (size_t i = 0; i < loops->count; i++)
     count = fxSizeMul(count, loops->items[i]->extent);
   return count;
 }
 
-static const char *indexName(OclPrinter *printer, const CpuLoop *loop) {
+static const char *indexName(OclPrinter *printer, const ArrayLoop *loop) {
   return fxMapGet(&printer->atomNames, loop->atom);
 }
 
 // Defines the indices of `loops` from their flattened position.
-static void unflatten(OclPrinter *printer, const CpuLoops *loops, const char *position) {
+static void unflatten(OclPrinter *printer, const ArrayLoops *loops, const char *position) {
   for (size_t i = loops->count; i--;) {
     const char *extent = oclSize(printer, loops->items[i]->extent);
     line(printer, "long %s = %s;", indexName(printer, loops->items[i]),
@@ -40,11 +40,11 @@ static void unflatten(OclPrinter *printer, const CpuLoops *loops, const char *po
   }
 }
 
-static void printExpressions(OclPrinter *printer, const CpuExpr *end);
+static void printExpressions(OclPrinter *printer, const ArrayExpr *end);
 
 // Opens `loops`, and prints what comes before `user` inside them. If they are shared, each work
 // item of a group takes its own positions. Returns the depth at which to close them.
-static int openLoops(OclPrinter *printer, const CpuLoops *loops, const CpuExpr *user,
+static int openLoops(OclPrinter *printer, const ArrayLoops *loops, const ArrayExpr *user,
                      bool areShared) {
   int depth = printer->depth;
   if (areShared) {
@@ -52,7 +52,7 @@ static int openLoops(OclPrinter *printer, const CpuLoops *loops, const CpuExpr *
          oclSize(printer, positions(loops)), printer->kernel.groupSize);
     printer->depth++;
     unflatten(printer, loops, "at");
-    printer->open |= cpuLoopSet(loops);
+    printer->open |= arrayLoopSet(loops);
     printExpressions(printer, user);
   }
   for (size_t i = 0; !areShared && i < loops->count; i++) {
@@ -66,23 +66,23 @@ static int openLoops(OclPrinter *printer, const CpuLoops *loops, const CpuExpr *
   return depth;
 }
 
-static void closeLoops(OclPrinter *printer, const CpuLoops *loops, int depth) {
+static void closeLoops(OclPrinter *printer, const ArrayLoops *loops, int depth) {
   while (printer->depth > depth) {
     printer->depth--;
     line(printer, "}");
   }
-  printer->open &= ~cpuLoopSet(loops);
+  printer->open &= ~arrayLoopSet(loops);
 }
 
 // A long sum in one variable would drift by far more than eager's, so it carries its error along.
-static bool isCompensated(const CpuExpr *expr, const CpuLoops *loops) {
+static bool isCompensated(const ArrayExpr *expr, const ArrayLoops *loops) {
   FxSize count = positions(loops);
-  return expr->combine == CPU_ADD && expr->dtype == FX_F32 &&
+  return expr->combine == ARRAY_ADD && expr->dtype == FX_F32 &&
          (count.terms || count.constant > longestPlainSum);
 }
 
-static const char *startTotal(OclPrinter *printer, const CpuExpr *expr, const CpuLoops *loops) {
-  CpuNode identity = cpuIdentity(expr->combine, expr->dtype);
+static const char *startTotal(OclPrinter *printer, const ArrayExpr *expr, const ArrayLoops *loops) {
+  ArrayNode identity = arrayIdentity(expr->combine, expr->dtype);
   const char *total = oclName(printer, expr);
   line(printer, "%s %s = %s;", oclType(expr->dtype), total,
        oclConstant(printer, expr->dtype, identity.integer, identity.real));
@@ -91,12 +91,12 @@ static const char *startTotal(OclPrinter *printer, const CpuExpr *expr, const Cp
   return total;
 }
 
-static void combineInto(OclPrinter *printer, const CpuExpr *expr, const char *total,
+static void combineInto(OclPrinter *printer, const ArrayExpr *expr, const char *total,
                         const char *value) {
   line(printer, "%s = %s;", total, oclApply(printer, expr->combine, expr->dtype, total, value));
 }
 
-static void addToTotal(OclPrinter *printer, const CpuExpr *expr, const CpuLoops *loops) {
+static void addToTotal(OclPrinter *printer, const ArrayExpr *expr, const ArrayLoops *loops) {
   const char *total = oclName(printer, expr), *value = oclName(printer, expr->operands[0]);
   if (!isCompensated(expr, loops)) {
     combineInto(printer, expr, total, value);
@@ -108,7 +108,7 @@ static void addToTotal(OclPrinter *printer, const CpuExpr *expr, const CpuLoops 
 }
 
 // Gives each work item of a group the combination of all their totals.
-static void shareTotal(OclPrinter *printer, const CpuExpr *expr, const char *total) {
+static void shareTotal(OclPrinter *printer, const ArrayExpr *expr, const char *total) {
   int64_t size = printer->kernel.groupSize;
   line(printer, "local %s %ss[%" PRId64 "];", oclType(expr->dtype), total, size);
   line(printer, "%ss[lane] = %s;", total, total);
@@ -124,7 +124,7 @@ static void shareTotal(OclPrinter *printer, const CpuExpr *expr, const char *tot
   line(printer, "%s = %ss[0];", total, total);
 }
 
-static void printReduction(OclPrinter *printer, const CpuExpr *expr) {
+static void printReduction(OclPrinter *printer, const ArrayExpr *expr) {
   bool isShared = printer->sharesRows && !printer->depth;
   const char *total = startTotal(printer, expr, expr->loops);
   int depth = openLoops(printer, expr->loops, expr, isShared);
@@ -134,13 +134,13 @@ static void printReduction(OclPrinter *printer, const CpuExpr *expr) {
     shareTotal(printer, expr, total);
 }
 
-static void printExpressions(OclPrinter *printer, const CpuExpr *end) {
+static void printExpressions(OclPrinter *printer, const ArrayExpr *end) {
   for (size_t id = 0; id < end->id; id++) {
-    const CpuExpr *expr = printer->nest->exprs.items[id];
+    const ArrayExpr *expr = printer->nest->exprs.items[id];
     if (printer->isPrinted[id] || expr->uses & ~printer->open)
       continue;
     printer->isPrinted[id] = true;
-    if (expr->op == CPU_REDUCE) {
+    if (expr->op == ARRAY_REDUCE) {
       printReduction(printer, expr);
       continue;
     }
@@ -151,8 +151,8 @@ static void printExpressions(OclPrinter *printer, const CpuExpr *end) {
   }
 }
 
-static void printStore(OclPrinter *printer, const CpuLoops *loops, bool isScan) {
-  const CpuExpr *root = printer->nest->root, *guard = root->operands[1];
+static void printStore(OclPrinter *printer, const ArrayLoops *loops, bool isScan) {
+  const ArrayExpr *root = printer->nest->root, *guard = root->operands[1];
   const char *value = oclName(printer, root->operands[0]);
   const char *total = isScan ? startTotal(printer, root, loops) : oclName(printer, root);
   int depth = openLoops(printer, loops, root, printer->sharesRows);
@@ -160,21 +160,21 @@ static void printStore(OclPrinter *printer, const CpuLoops *loops, bool isScan) 
   printer->depth++;
   if (isScan) {
     addToTotal(printer, root, loops);
-  } else if (root->combine != CPU_SELECT) {
+  } else if (root->combine != ARRAY_SELECT) {
     line(printer, "%s %s = %s;", oclType(root->dtype), total, oclRead(printer, root));
     combineInto(printer, root, total, value);
   }
-  line(printer, "%s;", oclWrite(printer, root, root->combine == CPU_SELECT ? value : total));
+  line(printer, "%s;", oclWrite(printer, root, root->combine == ARRAY_SELECT ? value : total));
   closeLoops(printer, loops, depth);
 }
 
 // A work group runs along the innermost loops of the grid, so that its items touch neighbours and
 // the other indices are the same for all. Returns the number of groups.
-static FxSize printGrid(OclPrinter *printer, CpuLoops grid, int64_t mostItems) {
-  CpuLoops near = {};
+static FxSize printGrid(OclPrinter *printer, ArrayLoops grid, int64_t mostItems) {
+  ArrayLoops near = {};
   size_t count = grid.count;
   for (double items = 1; grid.count && items < (double)mostItems;)
-    items *= cpuEstimate(grid.items[--grid.count]->extent);
+    items *= arrayEstimate(grid.items[--grid.count]->extent);
   for (size_t i = grid.count; i < count; i++)
     near.items[near.count++] = grid.items[i];
 
@@ -195,34 +195,34 @@ static FxSize printGrid(OclPrinter *printer, CpuLoops grid, int64_t mostItems) {
 }
 
 static void nameLoops(OclPrinter *printer) {
-  const CpuNest *nest = printer->nest;
+  const ArrayNest *nest = printer->nest;
   for (size_t i = 0; i < nest->loopCount; i++)
     *fxMapSlot(printer->arena, &printer->atomNames, nest->loops[i].atom) =
         nest->loops[i].bit & nest->merged ? "0" : OCL_TEXT(printer, "i%zu", i);
 }
 
-OclKernel oclPrintKernel(CpuNest *nest, bool isScan, OclFeatures features) {
+OclKernel oclPrintKernel(ArrayNest *nest, bool isScan, OclFeatures features) {
   FxArena *arena = nest->graph->arena;
-  cpuSortLoops(nest, &nest->groups[oclParallel]);
-  cpuMergeLoops(nest);
+  arraySortLoops(nest, &nest->groups[oclParallel]);
+  arrayMergeLoops(nest);
   OclPrinter printer = {arena,
                         nest,
                         {.groupSize = features.groupSize},
                         .isPrinted = FX_NEW(arena, bool, nest->exprs.count)};
   nameLoops(&printer);
 
-  CpuLoopSet outer = ~(CpuLoopSet)0;
+  ArrayLoopSet outer = ~(ArrayLoopSet)0;
   bool hasRows = false;
   FX_EACH (expr, nest->exprs)
-    if ((*expr)->op == CPU_REDUCE) {
+    if ((*expr)->op == ARRAY_REDUCE) {
       outer &= (*expr)->uses;
-      hasRows |= cpuEstimate(positions((*expr)->loops)) >= shortestSharedRow;
+      hasRows |= arrayEstimate(positions((*expr)->loops)) >= shortestSharedRow;
     }
-  CpuLoops grid = {}, inside = nest->groups[oclOrdered];
+  ArrayLoops grid = {}, inside = nest->groups[oclOrdered];
   printer.sharesRows = features.sharesRows && hasRows && !inside.count;
   for (size_t i = 0; i < nest->groups[oclParallel].count; i++) {
-    CpuLoop *loop = nest->groups[oclParallel].items[i];
-    CpuLoops *loops = loop->bit & outer ? &grid : &inside;
+    ArrayLoop *loop = nest->groups[oclParallel].items[i];
+    ArrayLoops *loops = loop->bit & outer ? &grid : &inside;
     loops->items[loops->count++] = loop;
   }
 
@@ -232,7 +232,7 @@ OclKernel oclPrintKernel(CpuNest *nest, bool isScan, OclFeatures features) {
   bool takesOneRow = printer.sharesRows || (hasRows && !features.sharesRows);
   FxSize groups = printGrid(&printer, grid, takesOneRow ? 1 : features.groupSize);
   printer.kernel.sizes.items[0] = fxSizeMul(groups, hasWork);
-  printer.open = nest->merged | cpuLoopSet(&grid);
+  printer.open = nest->merged | arrayLoopSet(&grid);
   printExpressions(&printer, nest->root);
   printStore(&printer, &inside, isScan);
 

@@ -2,12 +2,12 @@
 // name or source line of the user's reaches it.
 #pragma once
 
-#include "targets/cpu/schedule/nest.h"
+#include "targets/array/nest.h"
 #include "targets/opencl/device.h"
 
 // The groups of a nest's loops. Work items run the first in any order, and the second in its order.
-constexpr CpuGroup oclParallel = CPU_BATCH;
-constexpr CpuGroup oclOrdered = CPU_ROWS;
+constexpr ArrayGroup oclParallel = ARRAY_BATCH;
+constexpr ArrayGroup oclOrdered = ARRAY_ROWS;
 // Stands for the fault buffer among a kernel's buffers.
 constexpr int64_t oclFaultBuffer = -1;
 
@@ -19,17 +19,17 @@ typedef struct OclKernel {
 } OclKernel;
 
 // kernel.c
-// The nest's root is a CPU_STORE. Unless its `combine` is CPU_SELECT, it stores the combination of
-// its value with what is there, or for a scan with the values before it along the ordered loops.
-OclKernel oclPrintKernel(CpuNest *nest, bool isScan, OclFeatures features);
+// The nest's root is a ARRAY_STORE. Unless its `combine` is ARRAY_SELECT, it stores the combination
+// of its value with what is there, or for a scan with the values before it along the ordered loops.
+OclKernel oclPrintKernel(ArrayNest *nest, bool isScan, OclFeatures features);
 
 typedef struct OclPrinter {
   FxArena *arena;
-  const CpuNest *nest;
+  const ArrayNest *nest;
   OclKernel kernel;
   FxText body, parameters;
   FxMap bufferNames, atomNames;
-  CpuLoopSet open;
+  ArrayLoopSet open;
   bool *isPrinted; // For each expression.
   bool sharesRows; // The work items of a group take one position of the parallel loops together.
   int depth;
@@ -40,15 +40,15 @@ typedef struct OclPrinter {
 // expression.c. Each returns an expression in C, and adds the parameters that it needs.
 // The type that `dtype` is computed in.
 const char *oclType(FxDtype dtype);
-const char *oclName(OclPrinter *printer, const CpuExpr *expr);
+const char *oclName(OclPrinter *printer, const ArrayExpr *expr);
 const char *oclSize(OclPrinter *printer, FxSize size);
 const char *oclConstant(OclPrinter *printer, FxDtype dtype, int64_t integer, double real);
-const char *oclApply(OclPrinter *printer, CpuOpcode op, FxDtype dtype, const char *a,
+const char *oclApply(OclPrinter *printer, ArrayOpcode op, FxDtype dtype, const char *a,
                      const char *b);
 // Reads or writes the element that `access` names, whatever its guard.
-const char *oclRead(OclPrinter *printer, const CpuExpr *access);
-const char *oclWrite(OclPrinter *printer, const CpuExpr *access, const char *value);
+const char *oclRead(OclPrinter *printer, const ArrayExpr *access);
+const char *oclWrite(OclPrinter *printer, const ArrayExpr *access, const char *value);
 // The value of anything but a reduction or a store.
-const char *oclValue(OclPrinter *printer, const CpuExpr *expr);
+const char *oclValue(OclPrinter *printer, const ArrayExpr *expr);
 // A statement that records the fault that `expr` may have, or null.
-const char *oclFault(OclPrinter *printer, const CpuExpr *expr);
+const char *oclFault(OclPrinter *printer, const ArrayExpr *expr);

@@ -9,21 +9,21 @@ typedef struct Matrices {
 } Matrices;
 
 // Finds the stride of each axis of `node`, if it only reads memory at evenly spaced places.
-static const CpuExpr *findStrides(CpuGraph *graph, const CpuNode *node, FxSize *strides,
-                                  FxSize *offset) {
-  CpuNest *nest = cpuNest(graph, nullptr);
-  CpuLoops loops = {};
-  FxSize index[cpuMostAxes];
+static const ArrayExpr *findStrides(ArrayGraph *graph, const ArrayNode *node, FxSize *strides,
+                                    FxSize *offset) {
+  ArrayNest *nest = arrayNest(graph);
+  ArrayLoops loops = {};
+  FxSize index[arrayMostAxes];
   for (size_t i = 0; i < node->rank; i++)
-    index[i] = cpuOpenAxis(nest, &loops, node, i, node->shape[i]);
-  const CpuExpr *load = cpuEvaluate(nest, node, index, nullptr);
-  if (load->op != CPU_LOAD || nest->exprs.count > 1)
+    index[i] = arrayOpenAxis(nest, &loops, node, i, node->shape[i]);
+  const ArrayExpr *load = arrayEvaluate(nest, node, index, nullptr);
+  if (load->op != ARRAY_LOAD || nest->exprs.count > 1)
     return nullptr;
   *offset = load->size;
   for (size_t i = 0, loop = 0; i < node->rank; i++) {
     strides[i] = fxNumber(0);
     if (!fxSizeIs(node->shape[i], 1) &&
-        !cpuStride(nest, load->size, loops.items[loop++], &strides[i]))
+        !arrayStride(nest, load->size, loops.items[loop++], &strides[i]))
       return nullptr;
     *offset = fxSizeSub(*offset, fxSizeMul(index[i], strides[i]));
   }
@@ -31,7 +31,7 @@ static const CpuExpr *findStrides(CpuGraph *graph, const CpuNode *node, FxSize *
 }
 
 // Whether one stride, which may be 0, walks all the axes before the last two.
-static bool findBatchStride(const CpuNode *node, const FxSize *strides, FxSize *stride) {
+static bool findBatchStride(const ArrayNode *node, const FxSize *strides, FxSize *stride) {
   FxSize inner = fxNumber(1);
   for (size_t i = node->rank - 2; i--; inner = fxSizeMul(inner, node->shape[i])) {
     if (fxSizeIs(inner, 1))
@@ -42,10 +42,10 @@ static bool findBatchStride(const CpuNode *node, const FxSize *strides, FxSize *
   return fxSizeAtMost(fxNumber(0), *stride);
 }
 
-static bool describe(CpuGraph *graph, const CpuNode *node, Matrices *matrices) {
-  FxSize strides[cpuMostAxes];
+static bool describe(ArrayGraph *graph, const ArrayNode *node, Matrices *matrices) {
+  FxSize strides[arrayMostAxes];
   *matrices = (Matrices){};
-  const CpuExpr *load = findStrides(graph, node, strides, &matrices->offset);
+  const ArrayExpr *load = findStrides(graph, node, strides, &matrices->offset);
   if (!load || !findBatchStride(node, strides, &matrices->stride))
     return false;
   matrices->buffer = load->buffer;
@@ -60,17 +60,18 @@ static bool describe(CpuGraph *graph, const CpuNode *node, Matrices *matrices) {
   return false;
 }
 
-static Matrices place(OclSchedule *schedule, CpuNode *operand, FxDtype dtype) {
+static Matrices place(OclSchedule *schedule, ArrayNode *operand, FxDtype dtype) {
   Matrices matrices;
   if (operand->dtype == dtype && describe(schedule->graph, operand, &matrices))
     return matrices;
   const FxSize *last = operand->shape + operand->rank - 1;
   return (Matrices){.leading = *last,
                     .stride = fxSizeMul(last[-1], *last),
-                    .buffer = oclStore(schedule, cpuCast(schedule->graph, operand, dtype))->buffer};
+                    .buffer =
+                        oclStore(schedule, arrayCast(schedule->graph, operand, dtype))->buffer};
 }
 
-void oclScheduleMatmul(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into) {
+void oclScheduleMatmul(OclSchedule *schedule, const ArrayNode *node, const ArrayTensor *into) {
   Matrices a = place(schedule, node->operands[0], node->dtype);
   Matrices b = place(schedule, node->operands[1], node->dtype);
   size_t last = node->rank - 1;

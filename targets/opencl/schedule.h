@@ -5,7 +5,7 @@
 #include "targets/opencl/plan.h"
 
 typedef struct OclSchedule {
-  CpuGraph *graph;
+  ArrayGraph *graph;
   OclFeatures features;
   FX_VECTOR(OclStep) steps;
   FX_VECTOR(OclBuffer) buffers;
@@ -21,20 +21,20 @@ bool oclCompile(OclFeatures features, const FxLaunch *launch, FxWriter *writer, 
 
 // steps.c
 // A dense tensor with the type of `node`, in a new buffer.
-const CpuTensor *oclNewTensor(OclSchedule *schedule, const CpuNode *node, OclBufferKind kind,
-                              size_t place);
+const ArrayTensor *oclNewTensor(OclSchedule *schedule, const ArrayNode *node, OclBufferKind kind,
+                                size_t place);
 // Adds a step with the arguments of `kernel`. Kernels with the same text are compiled once.
 void oclAddStep(OclSchedule *schedule, OclStepKind kind, OclKernel kernel);
 
 // Each of these computes `node` into the dense tensor `into`.
 // maps.c
-void oclScheduleMap(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into);
-void oclScheduleConcat(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into);
-void oclScheduleScatter(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into);
-void oclScheduleScan(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into);
-void oclScheduleArgsort(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into);
+void oclScheduleMap(OclSchedule *schedule, const ArrayNode *node, const ArrayTensor *into);
+void oclScheduleConcat(OclSchedule *schedule, const ArrayNode *node, const ArrayTensor *into);
+void oclScheduleScatter(OclSchedule *schedule, const ArrayNode *node, const ArrayTensor *into);
+void oclScheduleScan(OclSchedule *schedule, const ArrayNode *node, const ArrayTensor *into);
+void oclScheduleArgsort(OclSchedule *schedule, const ArrayNode *node, const ArrayTensor *into);
 // product.c
-void oclScheduleMatmul(OclSchedule *schedule, const CpuNode *node, const CpuTensor *into);
+void oclScheduleMatmul(OclSchedule *schedule, const ArrayNode *node, const ArrayTensor *into);
 
 // Computes `node` into a temporary.
-const CpuTensor *oclStore(OclSchedule *schedule, const CpuNode *node);
+const ArrayTensor *oclStore(OclSchedule *schedule, const ArrayNode *node);

@@ -42,17 +42,17 @@ static int64_t addBuffer(OclSchedule *schedule, OclBufferKind kind, size_t place
   return (int64_t)schedule->buffers.count - 1;
 }
 
-const CpuTensor *oclNewTensor(OclSchedule *schedule, const CpuNode *node, OclBufferKind kind,
-                              size_t place) {
+const ArrayTensor *oclNewTensor(OclSchedule *schedule, const ArrayNode *node, OclBufferKind kind,
+                                size_t place) {
   FxArena *arena = schedule->graph->arena;
   FxSize *strides = FX_NEW(arena, FxSize, node->rank);
   for (size_t i = 0; i < node->rank; i++)
     strides[i] = fxSizeProduct(node->shape + i + 1, node->rank - i - 1);
   FxSize bytes = fxSizeMul(fxSizeProduct(node->shape, node->rank),
                            fxNumber((int64_t)fxDtypeBytes(node->dtype)));
-  if (!bytes.terms && cpuElements(node) > addressSpace)
+  if (!bytes.terms && arrayElements(node) > addressSpace)
     bytes = fxNumber((int64_t)addressSpace);
-  CpuTensor tensor = {addBuffer(schedule, kind, place, bytes), node->dtype, node->rank, strides};
+  ArrayTensor tensor = {addBuffer(schedule, kind, place, bytes), node->dtype, node->rank, strides};
   return fxArenaCopy(arena, &tensor, sizeof tensor);
 }
 

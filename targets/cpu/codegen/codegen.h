@@ -1,7 +1,8 @@
 // Turns nests and tile shapes into machine code. Kernels that come out the same are compiled once.
 #pragma once
 
-#include "targets/cpu/schedule/nest.h"
+#include "targets/cpu/plan.h"
+#include "targets/cpu/schedule/arrange.h"
 
 #include <pthread.h>
 
@@ -22,7 +23,7 @@ typedef struct CpuCopyShape {
 CpuKernels *cpuKernelsCreate(FxArena *arena, const CpuMachine *machine);
 void cpuKernelsDestroy(CpuKernels *kernels);
 // Each returns the number of the kernel. `buffers` gets those that a call must pass, in order.
-int64_t cpuAddNestKernel(CpuKernels *kernels, const CpuNest *nest, CpuArguments *buffers);
+int64_t cpuAddNestKernel(CpuKernels *kernels, const ArrayNest *nest, CpuArguments *buffers);
 int64_t cpuAddTileKernel(CpuKernels *kernels, CpuTileShape shape);
 int64_t cpuAddCopyKernel(CpuKernels *kernels, CpuCopyShape shape);
 int64_t cpuKernelCount(const CpuKernels *kernels);

@@ -81,14 +81,14 @@ Value cpuRound(CpuEmitter *e, FxDtype dtype, Value x);
 void cpuFailIf(CpuEmitter *e, Value condition, int64_t failure);
 
 // arithmetic.c. `dtype` is that of the operands. `active` masks the lanes that may fail.
-Value cpuArithmetic(CpuEmitter *e, CpuOpcode op, FxDtype dtype, Value a, Value b, Value active);
+Value cpuArithmetic(CpuEmitter *e, ArrayOpcode op, FxDtype dtype, Value a, Value b, Value active);
 Value cpuEmitCast(CpuEmitter *e, FxDtype from, FxDtype to, Value x);
 
 // functions.c: the transcendental ones, on f32 or f64.
-Value cpuFunction(CpuEmitter *e, CpuOpcode op, Value a, Value b);
+Value cpuFunction(CpuEmitter *e, ArrayOpcode op, Value a, Value b);
 
 // loops.c
-void cpuEmitNest(CpuEmitter *e, const CpuNest *nest, CpuArguments *buffers);
+void cpuEmitNest(CpuEmitter *e, const ArrayNest *nest, CpuArguments *buffers);
 // copy.c
 void cpuEmitCopy(CpuEmitter *e, CpuCopyShape shape);
 // tile.c

@@ -121,7 +121,7 @@ static Value emitLog1p(CpuEmitter *e, Value x) {
 }
 
 typedef struct Call {
-  CpuOpcode op;
+  ArrayOpcode op;
   Value operands[2];
 } Call;
 
@@ -133,7 +133,7 @@ static Value callLibrary(CpuEmitter *e, const void *data) {
   LLVMTypeRef real = width > 1 ? LLVMGetElementType(LLVMTypeOf(result)) : LLVMTypeOf(result);
   LLVMTypeRef type = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, count, false);
   char name[32];
-  snprintf(name, sizeof name, "%s%s", call->op == CPU_REM ? "fmod" : cpuOpcodeName(call->op),
+  snprintf(name, sizeof name, "%s%s", call->op == ARRAY_REM ? "fmod" : arrayOpcodeName(call->op),
            LLVMGetTypeKind(real) == LLVMFloatTypeKind ? "f" : "");
   Value callee = LLVMGetNamedFunction(e->module, name);
   callee = callee ? callee : LLVMAddFunction(e->module, name, type);
@@ -153,9 +153,9 @@ static Value callLibrary(CpuEmitter *e, const void *data) {
 }
 
 // Both are +-sin(r), where r is x less the nearest even, or odd, multiple of pi/2.
-static Value emitSinOrCos(CpuEmitter *e, CpuOpcode op, Value x) {
+static Value emitSinOrCos(CpuEmitter *e, ArrayOpcode op, Value x) {
   static const double halfPi[] = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50};
-  bool isCos = op == CPU_COS;
+  bool isCos = op == ARRAY_COS;
   Value turns = multiplyAdd(e, x, cpuReal(x, M_1_PI), cpuReal(x, isCos ? 0.5 : 0));
   Value rounded = add(e, turns, cpuReal(x, rounder));
   Value n =
@@ -173,14 +173,14 @@ static Value emitSinOrCos(CpuEmitter *e, CpuOpcode op, Value x) {
   return cpuUnless(e, isLarge, sine, callLibrary, &(Call){op, {x}});
 }
 
-Value cpuFunction(CpuEmitter *e, CpuOpcode op, Value a, Value b) {
-  static Value (*const approximations[CPU_CAST])(CpuEmitter *, Value) = {
-      [CPU_EXP] = emitExp,     [CPU_EXPM1] = emitExpm1, [CPU_LOG] = emitLog,
-      [CPU_LOG1P] = emitLog1p, [CPU_ERF] = emitErf,     [CPU_TANH] = emitTanh};
+Value cpuFunction(CpuEmitter *e, ArrayOpcode op, Value a, Value b) {
+  static Value (*const approximations[ARRAY_CAST])(CpuEmitter *, Value) = {
+      [ARRAY_EXP] = emitExp,     [ARRAY_EXPM1] = emitExpm1, [ARRAY_LOG] = emitLog,
+      [ARRAY_LOG1P] = emitLog1p, [ARRAY_ERF] = emitErf,     [ARRAY_TANH] = emitTanh};
   bool isSingle = LLVMTypeOf(a) == cpuType(e, FX_F32, cpuWidth(a));
   if (isSingle && approximations[op])
     return approximations[op](e, a);
-  if (isSingle && (op == CPU_SIN || op == CPU_COS))
+  if (isSingle && (op == ARRAY_SIN || op == ARRAY_COS))
     return emitSinOrCos(e, op, a);
   return callLibrary(e, &(Call){op, {a, b}});
 }

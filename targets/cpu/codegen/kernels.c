@@ -68,7 +68,7 @@ static Kernel *endKernel(CpuKernels *kernels) {
   return *slot;
 }
 
-int64_t cpuAddNestKernel(CpuKernels *kernels, const CpuNest *nest, CpuArguments *buffers) {
+int64_t cpuAddNestKernel(CpuKernels *kernels, const ArrayNest *nest, CpuArguments *buffers) {
   cpuEmitNest(beginKernel(kernels), nest, buffers);
   return endKernel(kernels)->number;
 }

@@ -3,15 +3,15 @@
 
 // The levels that are left to emit, and what goes inside them.
 typedef struct Inside {
-  const CpuLevel *levels;
+  const ArrayLevel *levels;
   size_t count;
-  const CpuExpr *expr, *reduction; // A reduction combines the values of `expr` into `total`.
+  const ArrayExpr *expr, *reduction; // A reduction combines the values of `expr` into `total`.
   Value *total;
 } Inside;
 
 static void emitLevels(CpuScope *scope, Inside inside);
 
-static void hoist(CpuScope *scope, const CpuExpr *expr) {
+static void hoist(CpuScope *scope, const ArrayExpr *expr) {
   if (!expr || scope->values[expr->id] || scope->visits[expr->id] == scope->visit)
     return;
   scope->visits[expr->id] = scope->visit;
@@ -23,14 +23,14 @@ static void hoist(CpuScope *scope, const CpuExpr *expr) {
     hoist(scope, expr->operands[i]);
 }
 
-static void hoistFrom(CpuScope *scope, const CpuExpr *expr) {
+static void hoistFrom(CpuScope *scope, const ArrayExpr *expr) {
   scope->visit++;
   hoist(scope, expr);
 }
 
 // Sums of halves are kept in f32 and rounded at the end.
-static Value combine(CpuEmitter *e, const CpuExpr *reduction, Value total, Value value) {
-  if (reduction->combine == CPU_GT)
+static Value combine(CpuEmitter *e, const ArrayExpr *reduction, Value total, Value value) {
+  if (reduction->combine == ARRAY_GT)
     return cpuChoose(e, cpuCompareReal(e, LLVMRealOGT, value, total), value, total);
   FxDtype dtype =
       reduction->dtype == FX_F16 || reduction->dtype == FX_BF16 ? FX_F32 : reduction->dtype;
@@ -40,18 +40,18 @@ static Value combine(CpuEmitter *e, const CpuExpr *reduction, Value total, Value
 static void emitInnermost(CpuScope *scope, Inside inside) {
   CpuEmitter *e = scope->e;
   Value value = cpuValue(scope, inside.expr);
-  const CpuExpr *reduction = inside.reduction;
+  const ArrayExpr *reduction = inside.reduction;
   if (!reduction)
     return;
   Value total = combine(e, reduction, *inside.total, value);
   bool isFolded = scope->mask && !(reduction->uses & scope->vector->bit);
   *inside.total = isFolded ? cpuChoose(e, scope->mask, total, *inside.total) : total;
-  if (reduction->op == CPU_SCAN)
+  if (reduction->op == ARRAY_SCAN)
     cpuEmitStore(scope, reduction, cpuRound(e, reduction->dtype, total), nullptr);
 }
 
 typedef struct Mark {
-  CpuLoopSet bound;
+  ArrayLoopSet bound;
   size_t computed;
 } Mark;
 
@@ -63,13 +63,14 @@ static void forget(CpuScope *scope, Mark since) {
     scope->values[scope->computed.items[--scope->computed.count]] = nullptr;
 }
 
-static void bind(CpuScope *scope, const CpuLoop *loop, Value index) {
+static void bind(CpuScope *scope, const ArrayLoop *loop, Value index) {
   scope->bound |= loop->bit;
   scope->indices[loop - scope->nest->loops] = index;
 }
 
 // One step of `loop`. If `end` is given, lanes from there on are masked.
-static void emitStep(CpuScope *scope, const CpuLoop *loop, Value index, Value end, Inside inside) {
+static void emitStep(CpuScope *scope, const ArrayLoop *loop, Value index, Value end,
+                     Inside inside) {
   Mark before = mark(scope);
   bind(scope, loop, index);
   if (loop->width > 1) {
@@ -85,7 +86,7 @@ static void emitStep(CpuScope *scope, const CpuLoop *loop, Value index, Value en
   forget(scope, before);
 }
 
-static void emitSteps(CpuScope *scope, const CpuLoop *loop, Value begin, Value end, bool isMasked,
+static void emitSteps(CpuScope *scope, const ArrayLoop *loop, Value begin, Value end, bool isMasked,
                       Inside inside) {
   CpuFor steps = cpuBeginFor(scope->e, begin, end, inside.total, inside.total != nullptr);
   emitStep(scope, loop, steps.index, isMasked ? end : nullptr, inside);
@@ -93,7 +94,7 @@ static void emitSteps(CpuScope *scope, const CpuLoop *loop, Value begin, Value e
 }
 
 // `isWhole` promises that the range is a whole number of vectors.
-static void emitLoop(CpuScope *scope, const CpuLoop *loop, Value begin, Value end, bool isWhole,
+static void emitLoop(CpuScope *scope, const ArrayLoop *loop, Value begin, Value end, bool isWhole,
                      Inside inside) {
   CpuEmitter *e = scope->e;
   hoistFrom(scope, inside.expr);
@@ -112,10 +113,10 @@ static void emitLoop(CpuScope *scope, const CpuLoop *loop, Value begin, Value en
 }
 
 // Several loops share a range in runs: each run fixes the outer loops and walks the innermost.
-static void emitRuns(CpuScope *scope, CpuLevel level, CpuRange fields, bool isWhole,
+static void emitRuns(CpuScope *scope, ArrayLevel level, CpuRange fields, bool isWhole,
                      Inside inside) {
   CpuEmitter *e = scope->e;
-  const CpuLoop *inner = level.loops[level.count - 1];
+  const ArrayLoop *inner = level.loops[level.count - 1];
   Value begin = cpuField(e, fields.begin), end = cpuField(e, fields.end);
   if (level.count == 1) {
     emitLoop(scope, inner, begin, end, isWhole, inside);
@@ -143,11 +144,11 @@ static void emitLevels(CpuScope *scope, Inside inside) {
     emitInnermost(scope, inside);
     return;
   }
-  CpuLevel level = *inside.levels++;
+  ArrayLevel level = *inside.levels++;
   inside.count--;
-  const CpuLoop *inner = level.loops[level.count - 1];
+  const ArrayLoop *inner = level.loops[level.count - 1];
   bool isWhole = fxSizeDivides(fxNumber(inner->width), inner->extent, &(FxSize){});
-  if (level.range == CPU_GROUPS) {
+  if (level.range == ARRAY_GROUPS) {
     emitLoop(scope, inner, cpuIndex(scope->e, 0), cpuSize(scope, inner->extent), isWhole, inside);
     return;
   }
@@ -156,17 +157,17 @@ static void emitLevels(CpuScope *scope, Inside inside) {
            isWhole && level.granule % inner->width == 0, inside);
 }
 
-Value cpuEmitReduction(CpuScope *scope, const CpuExpr *reduction) {
+Value cpuEmitReduction(CpuScope *scope, const ArrayExpr *reduction) {
   CpuEmitter *e = scope->e;
-  const CpuLoops *loops = reduction->loops;
-  CpuLevel levels[cpuMostLoops];
+  const ArrayLoops *loops = reduction->loops;
+  ArrayLevel levels[arrayMostLoops];
   unsigned folded = 1;
   for (size_t i = 0; i < loops->count; i++) {
-    levels[i] = (CpuLevel){&loops->items[i], 1, CPU_GROUPS};
+    levels[i] = (ArrayLevel){&loops->items[i], 1, ARRAY_GROUPS};
     folded *= loops->items[i]->width;
   }
-  CpuNode identity =
-      cpuIdentity(reduction->combine == CPU_GT ? CPU_MAX : reduction->combine, reduction->dtype);
+  ArrayNode identity = arrayIdentity(
+      reduction->combine == ARRAY_GT ? ARRAY_MAX : reduction->combine, reduction->dtype);
   Value total =
       LLVMConstNull(cpuType(e, reduction->dtype, scope->vector ? scope->vector->width : folded));
   total = fxDtypeIsFloat(reduction->dtype) ? cpuReal(total, identity.real)
@@ -184,7 +185,7 @@ Value cpuEmitReduction(CpuScope *scope, const CpuExpr *reduction) {
   return cpuRound(e, reduction->dtype, total);
 }
 
-void cpuEmitNest(CpuEmitter *e, const CpuNest *nest, CpuArguments *buffers) {
+void cpuEmitNest(CpuEmitter *e, const ArrayNest *nest, CpuArguments *buffers) {
   FxArena *arena = nest->graph->arena;
   CpuScope scope = {e,
                     nest,

@@ -5,14 +5,14 @@
 
 typedef struct CpuScope {
   CpuEmitter *e;
-  const CpuNest *nest;
+  const ArrayNest *nest;
   CpuArguments *buffers;
   LLVMBasicBlockRef entry; // Reads the frame. It is closed last.
   FxMap symbols, bases;    // What it has read so far.
 
-  CpuLoopSet bound;
-  Value indices[cpuMostLoops]; // For the vector loop, that of its first lane.
-  const CpuLoop *vector;
+  ArrayLoopSet bound;
+  Value indices[arrayMostLoops]; // For the vector loop, that of its first lane.
+  const ArrayLoop *vector;
   Value mask; // The lanes inside the vector loop's range; null if all are.
 
   Value *values;              // By expression.
@@ -22,11 +22,11 @@ typedef struct CpuScope {
 } CpuScope;
 
 // values.c
-Value cpuValue(CpuScope *scope, const CpuExpr *expr);
+Value cpuValue(CpuScope *scope, const ArrayExpr *expr);
 // A size that is the same in all lanes, or else its value in the first.
 Value cpuSize(CpuScope *scope, FxSize size);
 // Before the vector loop `loop`: settles the guards that are the same all through it.
-void cpuAimGuardedLoads(CpuScope *scope, const CpuLoop *loop);
-void cpuEmitStore(CpuScope *scope, const CpuExpr *access, Value value, Value guard);
+void cpuAimGuardedLoads(CpuScope *scope, const ArrayLoop *loop);
+void cpuEmitStore(CpuScope *scope, const ArrayExpr *access, Value value, Value guard);
 // loops.c
-Value cpuEmitReduction(CpuScope *scope, const CpuExpr *reduction);
+Value cpuEmitReduction(CpuScope *scope, const ArrayExpr *reduction);

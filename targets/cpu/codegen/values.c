@@ -18,7 +18,7 @@ static Value readWord(CpuEmitter *e, size_t array, int64_t place) {
 }
 
 static Value readSymbol(CpuScope *scope, const FxAtom *atom) {
-  const CpuGraph *graph = scope->nest->graph;
+  const ArrayGraph *graph = scope->nest->graph;
   void **slot = fxMapSlot(graph->arena, &scope->symbols, atom);
   if (*slot)
     return *slot;
@@ -58,7 +58,7 @@ static Value readBase(CpuScope *scope, int64_t buffer) {
 static Value emitSize(CpuScope *scope, FxSize size, bool inLanes);
 
 static Value emitSymbol(CpuScope *scope, const FxAtom *atom, bool inLanes) {
-  const CpuNest *nest = scope->nest;
+  const ArrayNest *nest = scope->nest;
   if (!atom->isIndexed)
     return readSymbol(scope, atom);
   for (size_t i = 0; i < nest->loopCount; i++)
@@ -113,13 +113,13 @@ Value cpuSize(CpuScope *scope, FxSize size) { return emitSize(scope, size, false
 static bool hasLaneStride(const CpuScope *scope, FxSize size, int64_t *stride) {
   constexpr int64_t largest = 1 << 20;
   FxSize along = fxNumber(1);
-  if (scope->vector && !cpuStride(scope->nest, size, scope->vector, &along))
+  if (scope->vector && !arrayStride(scope->nest, size, scope->vector, &along))
     return false;
   *stride = along.constant;
   return !along.terms && llabs(along.constant) < largest;
 }
 
-static Value emitWithin(CpuScope *scope, const CpuExpr *expr) {
+static Value emitWithin(CpuScope *scope, const ArrayExpr *expr) {
   CpuEmitter *e = scope->e;
   constexpr int64_t small = 1 << 29;
   int64_t stride;
@@ -146,7 +146,7 @@ static Value emitWithin(CpuScope *scope, const CpuExpr *expr) {
 }
 
 // One pointer if `stride` is set to 1 or to one that `isLoad` can shuffle; else one for each lane.
-static Value address(CpuScope *scope, const CpuExpr *access, bool isLoad, int64_t *stride) {
+static Value address(CpuScope *scope, const ArrayExpr *access, bool isLoad, int64_t *stride) {
   CpuEmitter *e = scope->e;
   Value base = readBase(scope, access->buffer);
   if (!hasLaneStride(scope, access->size, stride)) {
@@ -181,16 +181,16 @@ static Value loadStrided(CpuScope *scope, FxDtype dtype, Value first, int64_t st
   return cpuShuffle(e, cpuRead(e, dtype, span, first, mask), width, 0, stride);
 }
 
-void cpuAimGuardedLoads(CpuScope *scope, const CpuLoop *loop) {
+void cpuAimGuardedLoads(CpuScope *scope, const ArrayLoop *loop) {
   if (loop->extent.terms || loop->extent.constant > cpuZeroBytes / 16)
     return;
   scope->indices[loop - scope->nest->loops] = cpuIndex(scope->e, 0);
   FX_EACH (item, scope->nest->exprs) {
-    const CpuExpr *load = *item, *guard = load->operands[0];
+    const ArrayExpr *load = *item, *guard = load->operands[0];
     FxSize stride;
-    if (load->op == CPU_LOAD && guard && scope->values[guard->id] &&
+    if (load->op == ARRAY_LOAD && guard && scope->values[guard->id] &&
         (load->uses & ~scope->bound) == loop->bit &&
-        cpuStride(scope->nest, load->size, loop, &stride) && fxSizeIs(stride, 1)) {
+        arrayStride(scope->nest, load->size, loop, &stride) && fxSizeIs(stride, 1)) {
       Value base = readBase(scope, load->buffer);
       Value first = cpuElement(scope->e, load->dtype, base, cpuSize(scope, load->size));
       scope->aimed[load->id] = cpuOrZeros(scope->e, scope->values[guard->id], first);
@@ -198,7 +198,7 @@ void cpuAimGuardedLoads(CpuScope *scope, const CpuLoop *loop) {
   }
 }
 
-static Value emitLoad(CpuScope *scope, const CpuExpr *load, Value guard) {
+static Value emitLoad(CpuScope *scope, const ArrayExpr *load, Value guard) {
   CpuEmitter *e = scope->e;
   if (scope->aimed[load->id]) {
     Value index = scope->indices[scope->vector - scope->nest->loops];
@@ -215,20 +215,20 @@ static Value emitLoad(CpuScope *scope, const CpuExpr *load, Value guard) {
   return mask ? cpuChoose(e, mask, one, LLVMConstNull(LLVMTypeOf(one))) : one;
 }
 
-void cpuEmitStore(CpuScope *scope, const CpuExpr *access, Value value, Value guard) {
+void cpuEmitStore(CpuScope *scope, const ArrayExpr *access, Value value, Value guard) {
   int64_t stride;
   Value pointer = address(scope, access, false, &stride);
   value = cpuSplat(scope->e, value, widthOf(scope));
   cpuWrite(scope->e, access->dtype, value, pointer, cpuBoth(scope->e, guard, scope->mask));
 }
 
-static Value emitConstant(CpuEmitter *e, const CpuExpr *expr) {
+static Value emitConstant(CpuEmitter *e, const ArrayExpr *expr) {
   Value like = LLVMConstNull(cpuType(e, expr->dtype, 1));
   return fxDtypeIsFloat(expr->dtype) ? cpuRound(e, expr->dtype, cpuReal(like, expr->real))
                                      : cpuInteger(like, expr->integer);
 }
 
-static Value compute(CpuScope *scope, const CpuExpr *expr) {
+static Value compute(CpuScope *scope, const ArrayExpr *expr) {
   CpuEmitter *e = scope->e;
   if (expr->loops)
     return cpuEmitReduction(scope, expr);
@@ -237,40 +237,40 @@ static Value compute(CpuScope *scope, const CpuExpr *expr) {
     operands[i] = expr->operands[i] ? cpuValue(scope, expr->operands[i]) : nullptr;
   Value a = operands[0], b = operands[1], c = operands[2];
   switch (expr->op) {
-  case CPU_CONSTANT:
+  case ARRAY_CONSTANT:
     return emitConstant(e, expr);
-  case CPU_INDEX:
+  case ARRAY_INDEX:
     return emitSize(scope, expr->size, true);
-  case CPU_WITHIN:
+  case ARRAY_WITHIN:
     return emitWithin(scope, expr);
-  case CPU_LOAD:
+  case ARRAY_LOAD:
     return emitLoad(scope, expr, a);
-  case CPU_STORE:
+  case ARRAY_STORE:
     cpuEmitStore(scope, expr, a, b);
     return a;
-  case CPU_CHECK:
+  case ARRAY_CHECK:
     Value isActive = cpuBoth(e, b, scope->mask);
     cpuFailIf(e, cpuBoth(e, LLVMBuildNot(e->builder, a, ""), isActive),
               expr->integer ? expr->integer : FX_ERROR_INDEX);
     return a;
-  case CPU_AFTER:
+  case ARRAY_AFTER:
     return a;
-  case CPU_SELECT:
+  case ARRAY_SELECT:
     return cpuChoose(e, a, b, c);
-  case CPU_MULADD:
+  case ARRAY_MULADD:
     return cpuIntrinsic(e, "llvm.fmuladd", a, b, c);
-  case CPU_CAST:
+  case ARRAY_CAST:
     return cpuEmitCast(e, expr->operands[0]->dtype, expr->dtype, a);
   default:
     return cpuArithmetic(e, expr->op, expr->operands[0]->dtype, a, b,
-                         cpuOpcodeCost(expr->op) > 1 ? cpuBoth(e, c, scope->mask) : nullptr);
+                         arrayOpcodeCost(expr->op) > 1 ? cpuBoth(e, c, scope->mask) : nullptr);
   }
 }
 
-Value cpuValue(CpuScope *scope, const CpuExpr *expr) {
+Value cpuValue(CpuScope *scope, const ArrayExpr *expr) {
   if (scope->values[expr->id])
     return scope->values[expr->id];
-  const CpuLoop *vector = scope->vector;
+  const ArrayLoop *vector = scope->vector;
   Value mask = scope->mask;
   if (vector && !(expr->uses & vector->bit)) {
     scope->vector = nullptr;

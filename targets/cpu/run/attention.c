@@ -35,9 +35,9 @@ static void runPanel(const CpuStep *step, const CpuWork *work, int64_t batch, in
   keys = attention->isCausal ? cpuMin(keys, lanes.end) : keys;
 
   CpuFrame *frame = &worker->frame;
-  frame->ranges[CPU_BATCH] = (CpuRange){batch, batch + 1};
-  frame->ranges[CPU_ROWS] = (CpuRange){0, attention->values.rows};
-  frame->ranges[CPU_LANES] = lanes;
+  frame->ranges[ARRAY_BATCH] = (CpuRange){batch, batch + 1};
+  frame->ranges[ARRAY_ROWS] = (CpuRange){0, attention->values.rows};
+  frame->ranges[ARRAY_LANES] = lanes;
   frame->parameters[CPU_SUMS_PITCH] = work->sumsPitch;
   frame->parameters[CPU_KEYS] = keys;
   char *const *scratch = worker->scratch;

@@ -24,7 +24,7 @@ void cpuRunDots(const CpuWorker *worker, const CpuStep *step, int64_t lanes, Cpu
   auto matmul = &step->matmul;
   const CpuMatrix *matrix = &matmul->product.matrix;
   const char *first =
-      cpuMatrixAt(worker, matrix, worker->frame.ranges[CPU_BATCH].begin, rows.begin, 0);
+      cpuMatrixAt(worker, matrix, worker->frame.ranges[ARRAY_BATCH].begin, rows.begin, 0);
   CpuTile tile = {.depth = matmul->product.depth,
                   .rowStride = matrix->stride,
                   .lanePitch = packedPitch(step) * matmul->elementBytes,
@@ -64,15 +64,15 @@ static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorke
   frame->parameters[CPU_SUMS_PITCH] = cpuDotSums;
   for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
     int64_t batch = chunk / work->rowChunks;
-    frame->ranges[CPU_BATCH] = (CpuRange){batch, batch + 1};
-    frame->ranges[CPU_LANES] = (CpuRange){0, step->lanes};
+    frame->ranges[ARRAY_BATCH] = (CpuRange){batch, batch + 1};
+    frame->ranges[ARRAY_LANES] = (CpuRange){0, step->lanes};
     if (!cpuHasPacked(worker, step, batch))
-      cpuPackDots(worker, step, frame->ranges[CPU_LANES]);
+      cpuPackDots(worker, step, frame->ranges[ARRAY_LANES]);
     CpuRange rows =
         cpuShare(matmul->product.rows, cpuRowGranule, chunk % work->rowChunks, work->rowChunks);
     for (int64_t row = rows.begin; row < rows.end; row += 2 * cpuRowGroup) {
-      frame->ranges[CPU_ROWS] = (CpuRange){row, cpuMin(rows.end, row + 2 * cpuRowGroup)};
-      cpuRunDots(worker, step, step->lanes, frame->ranges[CPU_ROWS]);
+      frame->ranges[ARRAY_ROWS] = (CpuRange){row, cpuMin(rows.end, row + 2 * cpuRowGroup)};
+      cpuRunDots(worker, step, step->lanes, frame->ranges[ARRAY_ROWS]);
       cpuAimScratch(worker, CPU_SUMS, worker->scratch[CPU_TOTALS], row * matmul->elementBytes);
       cpuCallKernel(worker, step->call);
     }

@@ -10,7 +10,8 @@ static CpuWork divideMap(const CpuStep *step, const CpuMachine *, int64_t thread
 }
 
 static void runMap(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker) {
-  worker->frame.ranges[CPU_BATCH] = cpuShare(step->batch, step->map.granule, task, work->taskCount);
+  worker->frame.ranges[ARRAY_BATCH] =
+      cpuShare(step->batch, step->map.granule, task, work->taskCount);
   cpuCallKernel(worker, step->call);
 }
 

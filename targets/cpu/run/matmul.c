@@ -144,8 +144,8 @@ static void finish(const Block *block, CpuRange rows, char *sums) {
   CpuWorker *worker = block->worker;
   if (hasLeftovers(block))
     addLeftovers(block, rows, sums);
-  worker->frame.ranges[CPU_ROWS] = rows;
-  worker->frame.ranges[CPU_LANES] = block->lanes;
+  worker->frame.ranges[ARRAY_ROWS] = rows;
+  worker->frame.ranges[ARRAY_LANES] = block->lanes;
   int64_t first = rows.begin * block->work->sumsPitch + block->lanes.begin;
   cpuAimScratch(worker, CPU_SUMS, sums, first * block->step->matmul.elementBytes);
   cpuCallKernel(worker, block->step->call);
@@ -204,7 +204,7 @@ static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, Cp
   block.lanes.begin = block.starts[0];
   block.lanes.end =
       block.panels.end < work->panels ? block.starts[cpuLength(block.panels)] : step->lanes;
-  worker->frame.ranges[CPU_BATCH] = (CpuRange){block.batch, block.batch + 1};
+  worker->frame.ranges[ARRAY_BATCH] = (CpuRange){block.batch, block.batch + 1};
   if (!cpuHasPacked(worker, work->packer, number))
     prepare(&block);
 

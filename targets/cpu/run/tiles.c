@@ -7,14 +7,14 @@ void cpuPackPanel(CpuWorker *worker, const CpuPack *pack, CpuPanel panel, CpuRan
                   CpuRange depth) {
   CpuFrame *frame = &worker->frame;
   if (!pack->isCopy) {
-    frame->ranges[CPU_LANES] = lanes;
+    frame->ranges[ARRAY_LANES] = lanes;
     frame->parameters[CPU_PACKED_PITCH] = panel.pitch;
     int64_t first = lanes.begin * (panel.isDot ? panel.pitch : 1);
     cpuAimScratch(worker, CPU_PACKED, panel.memory, first * panel.elementBytes);
     cpuCallKernel(worker, pack->call);
     return;
   }
-  int64_t batch = frame->ranges[CPU_BATCH].begin;
+  int64_t batch = frame->ranges[ARRAY_BATCH].begin;
   CpuCopy copy = {cpuMatrixAt(worker, &pack->matrix, batch, lanes.begin, depth.begin),
                   panel.memory,
                   pack->pitch,

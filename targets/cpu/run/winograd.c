@@ -44,12 +44,12 @@ typedef struct Task {
 static void transform(const Task *task, CpuCall call, int64_t count, int64_t pitch, char *from,
                       char *to) {
   CpuFrame *frame = &task->worker->frame;
-  frame->ranges[CPU_BATCH] = (CpuRange){0, count};
+  frame->ranges[ARRAY_BATCH] = (CpuRange){0, count};
   frame->parameters[CPU_PACKED_PITCH] = pitch * task->work->packedPitch;
   frame->scratch[CPU_SCORES] = from;
   frame->scratch[CPU_PACKED] = to;
   cpuCallKernel(task->worker, call);
-  frame->ranges[CPU_BATCH] = (CpuRange){0, 1};
+  frame->ranges[ARRAY_BATCH] = (CpuRange){0, 1};
 }
 
 static void transformFilters(const Task *task, CpuRange depth) {
@@ -104,7 +104,7 @@ static void finish(const Task *task) {
   int64_t pitch = task->work->packedPitch;
   int64_t across = cpuCeilDiv(winograd->width, cpuSquare),
           down = cpuCeilDiv(winograd->height, cpuSquare);
-  worker->frame.ranges[CPU_LANES] = task->lanes;
+  worker->frame.ranges[ARRAY_LANES] = task->lanes;
   worker->frame.parameters[CPU_SUMS_PITCH] = pitch;
   for (int64_t square = task->squares.begin, count; square < task->squares.end; square += count) {
     int64_t x = square % across, y = square / across % down, image = square / across / down;
@@ -117,7 +117,7 @@ static void finish(const Task *task) {
       int64_t start = (image * winograd->height + line) * winograd->width;
       CpuRange run = {start + x * cpuSquare,
                       start + cpuMin(winograd->width, (x + count) * cpuSquare)};
-      worker->frame.ranges[CPU_ROWS] = run;
+      worker->frame.ranges[ARRAY_ROWS] = run;
       cpuAimScratch(worker, CPU_SUMS, pixels, (run.begin * pitch + task->lanes.begin) * bytes);
       cpuCallKernel(worker, task->step->call);
       pixels += cpuTransformedSquares * cpuSquare * pitch * bytes;
@@ -128,7 +128,7 @@ static void finish(const Task *task) {
 static void run(const CpuStep *step, const CpuWork *work, int64_t number, CpuWorker *worker) {
   const CpuProduct *product = &step->winograd.product;
   CpuRange chunks = cpuShare(work->panels * work->rowChunks, 1, number, work->taskCount);
-  worker->frame.ranges[CPU_BATCH] = (CpuRange){0, 1};
+  worker->frame.ranges[ARRAY_BATCH] = (CpuRange){0, 1};
   // Filters of one block are transformed once for all squares; else the squares are what is kept.
   bool keepsFilters = product->depth <= work->depthBlock;
   for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {

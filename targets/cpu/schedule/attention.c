@@ -6,67 +6,70 @@
 #include <float.h>
 #include <math.h>
 
-static CpuExpr *real(CpuNest *nest, FxDtype dtype, double value) {
-  return cpuExpr(nest, (CpuExpr){CPU_CONSTANT, .dtype = dtype, .real = value});
+static ArrayExpr *real(ArrayNest *nest, FxDtype dtype, double value) {
+  return arrayExpr(nest, (ArrayExpr){ARRAY_CONSTANT, .dtype = dtype, .real = value});
 }
 
 // `index` is that of the mask: batch, head, query, key.
-static CpuExpr *score(CpuNest *nest, const CpuNode *attention, const CpuTensor *scores,
-                      const FxSize *index) {
+static ArrayExpr *score(ArrayNest *nest, const ArrayNode *attention, const ArrayTensor *scores,
+                        const FxSize *index) {
   FxDtype dtype = scores->dtype;
-  CpuExpr *product = cpuLoad(nest, scores, index, nullptr);
-  CpuExpr *value = cpuApply(nest, CPU_MUL, product, real(nest, dtype, attention->real));
+  ArrayExpr *product = arrayLoad(nest, scores, index, nullptr);
+  ArrayExpr *value = arrayApply(nest, ARRAY_MUL, product, real(nest, dtype, attention->real));
   if (attention->operandCount > 3) {
-    CpuExpr *mask = cpuEvaluate(nest, attention->operands[3], index, nullptr);
-    value = cpuApply(nest, CPU_ADD, value, cpuConvert(nest, mask, dtype));
+    ArrayExpr *mask = arrayEvaluate(nest, attention->operands[3], index, nullptr);
+    value = arrayApply(nest, ARRAY_ADD, value, arrayConvert(nest, mask, dtype));
   }
-  CpuExpr *isSeen = attention->integer ? cpuWithin(nest, nullptr, fxSizeSub(index[2], index[3]),
-                                                   attention->shape[2])
-                                       : nullptr;
-  return isSeen ? cpuSelect(nest, isSeen, value, real(nest, dtype, -INFINITY)) : value;
+  ArrayExpr *isSeen = attention->integer ? arrayWithin(nest, nullptr, fxSizeSub(index[2], index[3]),
+                                                       attention->shape[2])
+                                         : nullptr;
+  return isSeen ? arraySelect(nest, isSeen, value, real(nest, dtype, -INFINITY)) : value;
 }
 
-static CpuLoops *openKeys(CpuNest *nest, const CpuNode *attention, size_t pass, FxSize *index) {
-  CpuLoops *loops = FX_NEW(nest->graph->arena, CpuLoops, 1);
-  index[3] =
-      cpuOpenAxis(nest, loops, attention, cpuMostAxes + pass, cpuParameter(nest->graph, CPU_KEYS));
+static ArrayLoops *openKeys(ArrayNest *nest, const ArrayNode *attention, size_t pass,
+                            FxSize *index) {
+  ArrayLoops *loops = FX_NEW(nest->graph->arena, ArrayLoops, 1);
+  index[3] = arrayOpenAxis(nest, loops, attention, arrayMostAxes + pass,
+                           cpuParameter(nest->graph, CPU_KEYS));
   return loops;
 }
 
 // Replaces each score by its exponential, and leaves the reciprocals of their totals.
-static CpuCall softmax(CpuSchedule *schedule, const CpuNode *attention, FxDtype dtype) {
+static CpuCall softmax(CpuSchedule *schedule, const ArrayNode *attention, FxDtype dtype) {
   CpuOperand queries = {attention, false};
-  CpuTensor scores = cpuScratch(schedule, queries, CPU_SCORES, dtype, true);
-  CpuTensor totals = cpuScratch(schedule, queries, CPU_TOTALS, dtype, true);
-  CpuNest *nest = cpuNest(schedule->graph, schedule->machine);
+  ArrayTensor scores = cpuScratch(schedule, queries, CPU_SCORES, dtype, true);
+  ArrayTensor totals = cpuScratch(schedule, queries, CPU_TOTALS, dtype, true);
+  ArrayNest *nest = arrayNest(schedule->graph);
   do {
     FxSize index[4];
     for (size_t i = 0; i < 3; i++)
-      index[i] = cpuOpenAxis(nest, &nest->groups[i < 2 ? CPU_BATCH : CPU_LANES], attention, i,
-                             attention->shape[i]);
-    CpuLoops *loops = openKeys(nest, attention, 0, index);
-    CpuExpr *value =
-        cpuStore(nest, &scores, index, score(nest, attention, &scores, index), nullptr);
-    CpuExpr *largest = cpuExpr(nest, (CpuExpr){CPU_REDUCE, CPU_GT, dtype, {value}, .loops = loops});
+      index[i] = arrayOpenAxis(nest, &nest->groups[i < 2 ? ARRAY_BATCH : ARRAY_LANES], attention, i,
+                               attention->shape[i]);
+    ArrayLoops *loops = openKeys(nest, attention, 0, index);
+    ArrayExpr *value =
+        arrayStore(nest, &scores, index, score(nest, attention, &scores, index), nullptr);
+    ArrayExpr *largest =
+        arrayExpr(nest, (ArrayExpr){ARRAY_REDUCE, ARRAY_GT, dtype, {value}, .loops = loops});
     // With these two floors, a row that is all masked gives zeros and not NaN.
-    largest =
-        cpuApply(nest, CPU_MAX, largest, real(nest, dtype, dtype == FX_F64 ? -DBL_MAX : -FLT_MAX));
+    largest = arrayApply(nest, ARRAY_MAX, largest,
+                         real(nest, dtype, dtype == FX_F64 ? -DBL_MAX : -FLT_MAX));
 
     loops = openKeys(nest, attention, 1, index);
-    value = cpuApply(nest, CPU_SUB, cpuLoad(nest, &scores, index, nullptr), largest);
-    value = cpuStore(nest, &scores, index, cpuApply(nest, CPU_EXP, value, nullptr), nullptr);
-    CpuExpr *total = cpuExpr(nest, (CpuExpr){CPU_REDUCE, CPU_ADD, dtype, {value}, .loops = loops});
-    CpuExpr *one = real(nest, dtype, 1);
-    value = cpuApply(nest, CPU_DIV, one, cpuApply(nest, CPU_MAX, total, one));
-    nest->root = cpuStore(nest, &totals, index, value, nullptr);
-  } while (cpuRefine(nest));
-  cpuArrangeBlock(nest, cpuLanes(schedule->machine, dtype), 0);
+    value = arrayApply(nest, ARRAY_SUB, arrayLoad(nest, &scores, index, nullptr), largest);
+    value = arrayStore(nest, &scores, index, arrayApply(nest, ARRAY_EXP, value, nullptr), nullptr);
+    ArrayExpr *total =
+        arrayExpr(nest, (ArrayExpr){ARRAY_REDUCE, ARRAY_ADD, dtype, {value}, .loops = loops});
+    ArrayExpr *one = real(nest, dtype, 1);
+    value = arrayApply(nest, ARRAY_DIV, one, arrayApply(nest, ARRAY_MAX, total, one));
+    nest->root = arrayStore(nest, &totals, index, value, nullptr);
+  } while (arrayRefine(nest));
+  cpuArrangeBlock(nest, schedule->machine, cpuLanes(schedule->machine, dtype), 0);
   return cpuAddCall(schedule, nest);
 }
 
-const CpuTensor *cpuScheduleAttention(CpuSchedule *schedule, const CpuNode *node,
-                                      const CpuTensor *into) {
-  const CpuNode *attention = node->fused->node;
+const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *node,
+                                        const ArrayTensor *into) {
+  const ArrayNode *attention = node->fused->node;
   FxDtype dtype = attention->dtype == FX_F64 ? FX_F64 : FX_F32;
   CpuOperand keys = {attention->operands[1], false}, values = {attention->operands[2], true};
   CpuMatrix ofKeys = cpuMatrix(schedule, keys), ofValues = cpuMatrix(schedule, values);

@@ -4,17 +4,17 @@
 // go through an epilogue that computes and stores the node they were fused into.
 #include "targets/cpu/schedule/schedule.h"
 
-void cpuOpenOperand(CpuNest *nest, CpuOperand operand, FxSize *index) {
-  const CpuNode *node = operand.node;
+void cpuOpenOperand(ArrayNest *nest, CpuOperand operand, FxSize *index) {
+  const ArrayNode *node = operand.node;
   size_t laneAxis = node->rank - 2 + operand.areLanesLast;
   for (size_t i = 0; i < node->rank; i++) {
-    CpuGroup group = i + 2 < node->rank ? CPU_BATCH : i == laneAxis ? CPU_LANES : CPU_ROWS;
-    index[i] = cpuOpenAxis(nest, &nest->groups[group], node, i, node->shape[i]);
+    ArrayGroup group = i + 2 < node->rank ? ARRAY_BATCH : i == laneAxis ? ARRAY_LANES : ARRAY_ROWS;
+    index[i] = arrayOpenAxis(nest, &nest->groups[group], node, i, node->shape[i]);
   }
 }
 
-CpuTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slot, FxDtype dtype,
-                     bool areLanesContiguous) {
+ArrayTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slot, FxDtype dtype,
+                       bool areLanesContiguous) {
   size_t rank = operand.node->rank;
   FxSize *strides = FX_NEW(schedule->graph->arena, FxSize, rank);
   bool isLastContiguous = operand.areLanesLast == areLanesContiguous;
@@ -22,44 +22,44 @@ CpuTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slot,
   if (slot != CPU_TOTALS)
     strides[rank - 1 - isLastContiguous] =
         cpuParameter(schedule->graph, slot == CPU_PACKED ? CPU_PACKED_PITCH : CPU_SUMS_PITCH);
-  return (CpuTensor){~(int64_t)slot, dtype, rank, strides};
+  return (ArrayTensor){~(int64_t)slot, dtype, rank, strides};
 }
 
-static CpuNest *readOperand(CpuSchedule *schedule, CpuOperand operand) {
-  CpuNest *nest = cpuNest(schedule->graph, schedule->machine);
+static ArrayNest *readOperand(CpuSchedule *schedule, CpuOperand operand) {
+  ArrayNest *nest = arrayNest(schedule->graph);
   do {
-    FxSize index[cpuMostAxes];
+    FxSize index[arrayMostAxes];
     cpuOpenOperand(nest, operand, index);
-    nest->root = cpuEvaluate(nest, operand.node, index, nullptr);
-  } while (cpuRefine(nest));
-  cpuMergeLoops(nest);
+    nest->root = arrayEvaluate(nest, operand.node, index, nullptr);
+  } while (arrayRefine(nest));
+  arrayMergeLoops(nest);
   return nest;
 }
 
-static FxSize innermostStride(const CpuNest *nest, const CpuExpr *load, CpuGroup group) {
-  const CpuLoops *loops = &nest->groups[group];
+static FxSize innermostStride(const ArrayNest *nest, const ArrayExpr *load, ArrayGroup group) {
+  const ArrayLoops *loops = &nest->groups[group];
   FxSize stride = fxNumber(1);
-  return !loops->count || cpuStride(nest, load->size, loops->items[loops->count - 1], &stride)
+  return !loops->count || arrayStride(nest, load->size, loops->items[loops->count - 1], &stride)
              ? stride
              : fxNumber(0);
 }
 
-static CpuPlacement placeNest(const CpuNest *nest) {
-  const CpuExpr *load = nest->root;
+static CpuPlacement placeNest(const ArrayNest *nest) {
+  const ArrayExpr *load = nest->root;
   CpuPlacement placement = {
-      .isWalked = load->op == CPU_LOAD && !load->operands[0], fxNumber(1), fxNumber(1)};
-  for (size_t group = 0; group < CPU_GROUPS; group++)
+      .isWalked = load->op == ARRAY_LOAD && !load->operands[0], fxNumber(1), fxNumber(1)};
+  for (size_t group = 0; group < ARRAY_GROUPS; group++)
     placement.isWalked &= nest->groups[group].count <= cpuMostWalkedAxes;
   FX_EACH (expr, nest->exprs)
-    load = (*expr)->op == CPU_LOAD && (*expr)->uses ? *expr : load;
-  if (load->op != CPU_LOAD)
+    load = (*expr)->op == ARRAY_LOAD && (*expr)->uses ? *expr : load;
+  if (load->op != ARRAY_LOAD)
     return placement;
   for (size_t i = 0; i < nest->loopCount; i++)
-    placement.isWalked &= cpuStride(nest, load->size, &nest->loops[i], &(FxSize){});
-  placement.isStrided =
-      placement.isWalked && nest->groups[CPU_ROWS].count <= 1 && nest->groups[CPU_LANES].count <= 1;
-  placement.laneStride = innermostStride(nest, load, CPU_LANES);
-  placement.depthStride = innermostStride(nest, load, CPU_ROWS);
+    placement.isWalked &= arrayStride(nest, load->size, &nest->loops[i], &(FxSize){});
+  placement.isStrided = placement.isWalked && nest->groups[ARRAY_ROWS].count <= 1 &&
+                        nest->groups[ARRAY_LANES].count <= 1;
+  placement.laneStride = innermostStride(nest, load, ARRAY_LANES);
+  placement.depthStride = innermostStride(nest, load, ARRAY_ROWS);
   placement.buffer = load->buffer;
   return placement;
 }
@@ -68,17 +68,17 @@ CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand) {
   return placeNest(readOperand(schedule, operand));
 }
 
-static int64_t inBytes(CpuSchedule *schedule, const CpuNest *nest, FxSize elements) {
+static int64_t inBytes(CpuSchedule *schedule, const ArrayNest *nest, FxSize elements) {
   return cpuWord(schedule, fxSizeMul(elements, fxNumber((int64_t)fxDtypeBytes(nest->root->dtype))));
 }
 
-static CpuWalk walkOf(CpuSchedule *schedule, const CpuNest *nest, CpuGroup group) {
-  const CpuLoops *loops = &nest->groups[group];
+static CpuWalk walkOf(CpuSchedule *schedule, const ArrayNest *nest, ArrayGroup group) {
+  const ArrayLoops *loops = &nest->groups[group];
   CpuWalk walk = {};
   for (size_t i = 0; i < loops->count; i++) {
-    const CpuLoop *loop = loops->items[loops->count - 1 - i];
+    const ArrayLoop *loop = loops->items[loops->count - 1 - i];
     FxSize stride;
-    cpuStride(nest, nest->root->size, loop, &stride);
+    arrayStride(nest, nest->root->size, loop, &stride);
     walk.extents[i] = cpuWord(schedule, loop->extent);
     walk.strides[i] = inBytes(schedule, nest, stride);
   }
@@ -86,18 +86,18 @@ static CpuWalk walkOf(CpuSchedule *schedule, const CpuNest *nest, CpuGroup group
 }
 
 // All but the strides.
-static CpuMatrix locate(CpuSchedule *schedule, const CpuNest *nest) {
+static CpuMatrix locate(CpuSchedule *schedule, const ArrayNest *nest) {
   FxSize offset = nest->root->size, stride;
   for (size_t i = 0; i < nest->loopCount; i++) {
-    cpuStride(nest, offset, &nest->loops[i], &stride);
+    arrayStride(nest, offset, &nest->loops[i], &stride);
     offset =
         fxSizeSub(offset, fxSizeMul(stride, fxSizeOfAtom(&nest->graph->pool, nest->loops[i].atom)));
   }
   return (CpuMatrix){nest->root->buffer, inBytes(schedule, nest, offset),
-                     .batch = walkOf(schedule, nest, CPU_BATCH)};
+                     .batch = walkOf(schedule, nest, ARRAY_BATCH)};
 }
 
-static CpuMatrix matrixOf(CpuSchedule *schedule, const CpuNest *nest) {
+static CpuMatrix matrixOf(CpuSchedule *schedule, const ArrayNest *nest) {
   CpuPlacement placement = placeNest(nest);
   CpuMatrix matrix = locate(schedule, nest);
   matrix.stride = inBytes(schedule, nest, placement.laneStride);
@@ -106,18 +106,18 @@ static CpuMatrix matrixOf(CpuSchedule *schedule, const CpuNest *nest) {
 }
 
 CpuMatrix cpuWalks(CpuSchedule *schedule, CpuOperand operand, CpuWalk *rows, CpuWalk *depth) {
-  const CpuNest *nest = readOperand(schedule, operand);
-  *rows = walkOf(schedule, nest, CPU_LANES);
-  *depth = walkOf(schedule, nest, CPU_ROWS);
+  const ArrayNest *nest = readOperand(schedule, operand);
+  *rows = walkOf(schedule, nest, ARRAY_LANES);
+  *depth = walkOf(schedule, nest, ARRAY_ROWS);
   return locate(schedule, nest);
 }
 
 CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand) {
-  CpuNest *nest = readOperand(schedule, operand);
+  ArrayNest *nest = readOperand(schedule, operand);
   CpuPlacement placement = placeNest(nest);
-  CpuNode copy = *operand.node;
+  ArrayNode copy = *operand.node;
   if (!placement.isStrided) {
-    size_t order[cpuMostAxes];
+    size_t order[arrayMostAxes];
     for (size_t i = 0; i < copy.rank; i++)
       order[i] = i;
     if (operand.areLanesLast != fxSizeIs(placement.laneStride, 1)) {
@@ -179,7 +179,7 @@ CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, 
 }
 
 CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot) {
-  CpuNest *nest = readOperand(schedule, operand);
+  ArrayNest *nest = readOperand(schedule, operand);
   CpuPlacement placement = placeNest(nest);
   bool transposes = !fxSizeIs(isDot ? placement.depthStride : placement.laneStride, 1);
   if (placement.isStrided &&
@@ -193,75 +193,78 @@ CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool i
                      isDot != transposes ? matrix.stride : matrix.depthStride,
                      matrix};
   }
-  nest = cpuNest(schedule->graph, schedule->machine);
-  CpuTensor packed = cpuScratch(schedule, operand, CPU_PACKED, dtype, !isDot);
+  nest = arrayNest(schedule->graph);
+  ArrayTensor packed = cpuScratch(schedule, operand, CPU_PACKED, dtype, !isDot);
   do {
-    FxSize index[cpuMostAxes];
+    FxSize index[arrayMostAxes];
     cpuOpenOperand(nest, operand, index);
-    CpuExpr *value = cpuConvert(nest, cpuEvaluate(nest, operand.node, index, nullptr), dtype);
-    nest->root = cpuStore(nest, &packed, index, value, nullptr);
-  } while (cpuRefine(nest));
-  cpuArrangeBlock(nest, isDot ? 1 : cpuLanes(schedule->machine, dtype), 0);
+    ArrayExpr *value = arrayConvert(nest, arrayEvaluate(nest, operand.node, index, nullptr), dtype);
+    nest->root = arrayStore(nest, &packed, index, value, nullptr);
+  } while (arrayRefine(nest));
+  cpuArrangeBlock(nest, schedule->machine, isDot ? 1 : cpuLanes(schedule->machine, dtype), 0);
   return (CpuPack){cpuAddCall(schedule, nest)};
 }
 
-static CpuExpr *finishedSum(CpuSchedule *schedule, CpuNest *nest, const CpuEpilogue *epilogue,
-                            const FxSize *index) {
-  CpuTensor sums =
+static ArrayExpr *finishedSum(CpuSchedule *schedule, ArrayNest *nest, const CpuEpilogue *epilogue,
+                              const FxSize *index) {
+  ArrayTensor sums =
       cpuScratch(schedule, epilogue->sums, CPU_SUMS, epilogue->dtype, !epilogue->isDot);
-  CpuExpr *sum = cpuLoad(nest, &sums, index, nullptr);
-  if (epilogue->sums.node->op == CPU_ATTENTION) {
-    CpuTensor scales = cpuScratch(schedule, epilogue->sums, CPU_TOTALS, epilogue->dtype, true);
-    sum = cpuApply(nest, CPU_MUL, sum, cpuLoad(nest, &scales, index, nullptr));
+  ArrayExpr *sum = arrayLoad(nest, &sums, index, nullptr);
+  if (epilogue->sums.node->op == ARRAY_ATTENTION) {
+    ArrayTensor scales = cpuScratch(schedule, epilogue->sums, CPU_TOTALS, epilogue->dtype, true);
+    sum = arrayApply(nest, ARRAY_MUL, sum, arrayLoad(nest, &scales, index, nullptr));
   }
-  return cpuConvert(nest, sum, epilogue->sums.node->dtype);
+  return arrayConvert(nest, sum, epilogue->sums.node->dtype);
 }
 
 // Makes the root of the nest the value to store, and sets the index to store it at.
-static CpuNest *evaluateEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
-                                 FxSize *index) {
-  const CpuNode *root = epilogue->root;
-  CpuNest *nest = cpuNest(schedule->graph, schedule->machine);
+static ArrayNest *evaluateEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
+                                   FxSize *index) {
+  const ArrayNode *root = epilogue->root;
+  ArrayNest *nest = arrayNest(schedule->graph);
   do {
     cpuOpenOperand(nest, epilogue->sums, index);
     nest->given = epilogue->sums.node;
     nest->givenValue = finishedSum(schedule, nest, epilogue, index);
-    cpuFollowPath(root->fused, index);
-    cpuNoteIndex(nest, index, root->rank);
-    nest->root = cpuEvaluate(nest, root, index, nullptr);
-  } while (cpuRefine(nest));
+    arrayFollowPath(root->fused, index);
+    arrayNoteIndex(nest, index, root->rank);
+    nest->root = arrayEvaluate(nest, root, index, nullptr);
+  } while (arrayRefine(nest));
   return nest;
 }
 
-void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue, int counts[CPU_GROUPS]) {
-  FxSize index[cpuMostAxes];
-  CpuNest *nest = evaluateEpilogue(schedule, epilogue, index);
+void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
+                       int counts[ARRAY_GROUPS]) {
+  FxSize index[arrayMostAxes];
+  ArrayNest *nest = evaluateEpilogue(schedule, epilogue, index);
   if (epilogue->into)
-    cpuStore(nest, epilogue->into, index, nest->root, nullptr);
+    arrayStore(nest, epilogue->into, index, nest->root, nullptr);
   FX_EACH (item, nest->exprs) {
-    const CpuExpr *expr = *item;
-    CpuLoopSet used = cpuUses(nest, expr->size);
-    if (cpuIsAccess(expr) && expr->buffer >= 0 && used & cpuLoopSet(&nest->groups[CPU_ROWS]) &&
-        used & cpuLoopSet(&nest->groups[CPU_LANES]))
-      for (CpuGroup group = CPU_ROWS; group <= CPU_LANES; group++)
+    const ArrayExpr *expr = *item;
+    ArrayLoopSet used = arrayUses(nest, expr->size);
+    if (arrayIsAccess(expr) && expr->buffer >= 0 &&
+        used & arrayLoopSet(&nest->groups[ARRAY_ROWS]) &&
+        used & arrayLoopSet(&nest->groups[ARRAY_LANES]))
+      for (ArrayGroup group = ARRAY_ROWS; group <= ARRAY_LANES; group++)
         counts[group] += fxSizeIs(innermostStride(nest, expr, group), 1);
   }
 }
 
 CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
-  FxSize index[cpuMostAxes];
-  CpuNest *nest = evaluateEpilogue(schedule, epilogue, index);
+  FxSize index[arrayMostAxes];
+  ArrayNest *nest = evaluateEpilogue(schedule, epilogue, index);
   if (!epilogue->into) {
-    CpuLoops walk = {};
-    CpuGroup order[] = {CPU_BATCH, epilogue->isDot ? CPU_LANES : CPU_ROWS,
-                        epilogue->isDot ? CPU_ROWS : CPU_LANES};
-    for (size_t i = 0; i < CPU_GROUPS; i++)
+    ArrayLoops walk = {};
+    ArrayGroup order[] = {ARRAY_BATCH, epilogue->isDot ? ARRAY_LANES : ARRAY_ROWS,
+                          epilogue->isDot ? ARRAY_ROWS : ARRAY_LANES};
+    for (size_t i = 0; i < ARRAY_GROUPS; i++)
       for (size_t j = 0; j < nest->groups[order[i]].count; j++)
         walk.items[walk.count++] = nest->groups[order[i]].items[j];
     epilogue->into = cpuAllocateAlong(schedule, nest, &walk, epilogue->root, index);
   }
-  nest->root = cpuStore(nest, epilogue->into, index, nest->root, nullptr);
+  nest->root = arrayStore(nest, epilogue->into, index, nest->root, nullptr);
   int64_t laneGranule = epilogue->isDot ? 1 : cpuLanes(schedule->machine, epilogue->dtype);
-  epilogue->hasVectorRows = cpuArrangeBlock(nest, laneGranule, epilogue->rowGranule);
+  epilogue->hasVectorRows =
+      cpuArrangeBlock(nest, schedule->machine, laneGranule, epilogue->rowGranule);
   return cpuAddCall(schedule, nest);
 }

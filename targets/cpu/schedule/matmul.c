@@ -26,9 +26,9 @@ static double packCost(double vector, CpuPlacement from, FxSize along, FxSize ac
 
 static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
   double vector = (double)cpuLanes(schedule->machine, dtype);
-  double rows = cpuEstimate(cpuLaneExtent(form->rows)),
-         depth = cpuEstimate(cpuRowExtent(form->rows));
-  double lanes = cpuEstimate(cpuLaneExtent(form->lanes));
+  double rows = arrayEstimate(cpuLaneExtent(form->rows)),
+         depth = arrayEstimate(cpuRowExtent(form->rows));
+  double lanes = arrayEstimate(cpuLaneExtent(form->lanes));
   CpuPlacement from = form->ofLanes;
   bool isDepthContiguous = fxSizeIs(form->ofRows.depthStride, 1);
   double cycles = form->ofRows.isStrided || form->ofRows.isWalked ? 0 : rows * depth * 0.5;
@@ -49,8 +49,8 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDt
   return cycles;
 }
 
-static Form chooseForm(CpuSchedule *schedule, const CpuNode *node, const CpuTensor *into) {
-  const CpuNode *matmul = node->fused->node;
+static Form chooseForm(CpuSchedule *schedule, const ArrayNode *node, const ArrayTensor *into) {
+  const ArrayNode *matmul = node->fused->node;
   CpuOperand left = {matmul->operands[0], false}, right = {matmul->operands[1], true};
   CpuPlacement ofLeft = cpuPlace(schedule, left), ofRight = cpuPlace(schedule, right);
   ofRight.isWalked |= matmul->convolution != nullptr;
@@ -58,15 +58,15 @@ static Form chooseForm(CpuSchedule *schedule, const CpuNode *node, const CpuTens
                   {right, left, ofRight, ofLeft, false},
                   {left, right, ofLeft, ofRight, true},
                   {right, left, ofRight, ofLeft, true}};
-  int along[CPU_GROUPS] = {};
+  int along[ARRAY_GROUPS] = {};
   cpuSurveyEpilogue(schedule, &(CpuEpilogue){node, into, {matmul, true}, matmul->dtype}, along);
-  double sums = cpuEstimate(cpuLaneExtent(left)) * cpuEstimate(cpuLaneExtent(right));
+  double sums = arrayEstimate(cpuLaneExtent(left)) * arrayEstimate(cpuLaneExtent(right));
   size_t best = 0;
   double least = INFINITY;
   for (size_t i = 0; i < FX_COUNT(forms); i++) {
     bool isRowMajor = forms[i].lanes.areLanesLast != forms[i].isDot;
     double cycles = estimateCycles(schedule, &forms[i], matmul->dtype) +
-                    sums * scalarCost * along[isRowMajor ? CPU_ROWS : CPU_LANES];
+                    sums * scalarCost * along[isRowMajor ? ARRAY_ROWS : ARRAY_LANES];
     if (matmul->convolution && isRowMajor && !into)
       cycles = 1.2 * cycles + sums * channelsFirstCost;
     best = cycles < least ? i : best;
@@ -76,12 +76,12 @@ static Form chooseForm(CpuSchedule *schedule, const CpuNode *node, const CpuTens
 }
 
 // Stores the padded input of a convolution, so that every window is there to be read.
-static void storeInput(CpuSchedule *schedule, CpuNode *input) {
-  CpuNode spaced = *input;
-  FxSize shape[cpuMostAxes];
-  size_t order[cpuMostAxes];
+static void storeInput(CpuSchedule *schedule, ArrayNode *input) {
+  ArrayNode spaced = *input;
+  FxSize shape[arrayMostAxes];
+  size_t order[arrayMostAxes];
   bool areChannelsLast =
-      cpuEstimate(input->shape[1]) >= (double)cpuLanes(schedule->machine, FX_F32);
+      arrayEstimate(input->shape[1]) >= (double)cpuLanes(schedule->machine, FX_F32);
   for (size_t i = 0; i < input->rank; i++) {
     shape[i] = input->shape[i];
     order[i] = !areChannelsLast || !i ? i : i + 1 < input->rank ? i + 1 : 1;
@@ -92,7 +92,7 @@ static void storeInput(CpuSchedule *schedule, CpuNode *input) {
 }
 
 // Finds the rows where they lie, after a step that stores them if need be.
-static CpuMatrix placeRows(CpuSchedule *schedule, const CpuNode *matmul, const Form *form,
+static CpuMatrix placeRows(CpuSchedule *schedule, const ArrayNode *matmul, const Form *form,
                            CpuStep *step) {
   if (form->ofRows.isStrided)
     return cpuMatrix(schedule, form->rows);
@@ -117,14 +117,14 @@ static FxSize dotLanes(const CpuSchedule *schedule, const Form *form, FxDtype dt
   if (form->isDot)
     return lanes;
   if (!form->ofRows.isStrided || !fxSizeIs(form->ofRows.depthStride, 1) ||
-      cpuEstimate(cpuRowExtent(form->rows)) < 8.0 * (double)vector)
+      arrayEstimate(cpuRowExtent(form->rows)) < 8.0 * (double)vector)
     return fxNumber(0);
   return lanes.terms ? lanes
                      : fxNumber(lanes.constant > vector ? cpuLeftovers(lanes.constant, vector) : 0);
 }
 
 static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epilogue) {
-  const CpuNode *matmul = epilogue->sums.node;
+  const ArrayNode *matmul = epilogue->sums.node;
   FxDtype dtype = matmul->dtype;
   FxSize lanes = cpuLaneExtent(form->lanes), dots = dotLanes(schedule, form, dtype);
   CpuStep step = {form->isDot ? CPU_STEP_DOTS : CPU_STEP_MATMUL,
@@ -155,9 +155,9 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   cpuAddStep(schedule, step);
 }
 
-const CpuTensor *cpuScheduleMatmul(CpuSchedule *schedule, const CpuNode *node,
-                                   const CpuTensor *into) {
-  const CpuNode *matmul = node->fused->node;
+const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *node,
+                                     const ArrayTensor *into) {
+  const ArrayNode *matmul = node->fused->node;
   Form form = chooseForm(schedule, node, into);
   CpuEpilogue epilogue = {node,          into,       {matmul, form.lanes.areLanesLast},
                           matmul->dtype, form.isDot, cpuRowGranule};
@@ -167,8 +167,8 @@ const CpuTensor *cpuScheduleMatmul(CpuSchedule *schedule, const CpuNode *node,
   }
   bool isBackup = !form.isDot && form.rows.areLanesLast && cpuScheduleWinograd(schedule, &epilogue);
   size_t first = schedule->steps.count;
-  CpuNode *input = matmul->convolution->input;
-  const CpuTensor *stored = input->tensor;
+  ArrayNode *input = matmul->convolution->input;
+  const ArrayTensor *stored = input->tensor;
   addMatmul(schedule, &form, &epilogue);
   input->tensor = stored;
   for (size_t i = first; isBackup && i < schedule->steps.count; i++)

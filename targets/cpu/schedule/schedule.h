@@ -4,7 +4,7 @@
 #include "targets/cpu/codegen/codegen.h"
 
 typedef struct CpuSchedule {
-  CpuGraph *graph;
+  ArrayGraph *graph;
   const CpuMachine *machine;
   CpuKernels *kernels;
   FX_VECTOR(CpuStep) steps;
@@ -21,46 +21,51 @@ void cpuScheduleLaunch(CpuSchedule *schedule, const FxLaunch *launch);
 // steps.c
 // The word that stands for `size` in a plan.
 int64_t cpuWord(CpuSchedule *schedule, FxSize size);
+// A symbol that kernels read from their frame.
+FxSize cpuParameter(ArrayGraph *graph, CpuParameter parameter);
 int64_t cpuAddBuffer(CpuSchedule *schedule, CpuBuffer buffer);
 // Keeps `buffer` alive through the step that is being made, and returns it.
 int64_t cpuTouch(CpuSchedule *schedule, int64_t buffer);
 // A dense tensor in the workspace. `order` lists its axes from the outside in; null is row-major.
-const CpuTensor *cpuAllocate(CpuSchedule *schedule, const CpuNode *node, const size_t *order);
+const ArrayTensor *cpuAllocate(CpuSchedule *schedule, const ArrayNode *node, const size_t *order);
 // Allocates for `node` in the order that `loops` walk `index`, so that stores are contiguous.
-const CpuTensor *cpuAllocateAlong(CpuSchedule *schedule, const CpuNest *nest, const CpuLoops *loops,
-                                  const CpuNode *node, const FxSize *index);
-const FxSize *cpuDenseStrides(CpuGraph *graph, const CpuNode *node, const size_t *order);
+const ArrayTensor *cpuAllocateAlong(CpuSchedule *schedule, const ArrayNest *nest,
+                                    const ArrayLoops *loops, const ArrayNode *node,
+                                    const FxSize *index);
+const FxSize *cpuDenseStrides(ArrayGraph *graph, const ArrayNode *node, const size_t *order);
 // A pitch for rows of `length`, at which they do not crowd into a few sets of the cache.
 FxSize cpuSpreadPitch(FxSize length);
-CpuCall cpuAddCall(CpuSchedule *schedule, const CpuNest *nest);
+CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest);
 void cpuAddStep(CpuSchedule *schedule, CpuStep step);
 
-// map.c: a step for a nest whose loops are all of group CPU_BATCH.
-void cpuAddMap(CpuSchedule *schedule, CpuNest *nest, bool isOrdered);
+// map.c: a step for a nest whose loops are all of group ARRAY_BATCH.
+void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, bool isOrdered);
 
 // Each of these computes `node` into `into`, or into a tensor of its own choosing if that is null.
 // map.c
-const CpuTensor *cpuScheduleMap(CpuSchedule *schedule, const CpuNode *node, const CpuTensor *into);
-const CpuTensor *cpuScheduleConcat(CpuSchedule *schedule, const CpuNode *node,
-                                   const CpuTensor *into);
-const CpuTensor *cpuScheduleScatter(CpuSchedule *schedule, const CpuNode *node,
-                                    const CpuTensor *into);
-const CpuTensor *cpuScheduleScan(CpuSchedule *schedule, const CpuNode *node, const CpuTensor *into);
-const CpuTensor *cpuScheduleArgsort(CpuSchedule *schedule, const CpuNode *node,
-                                    const CpuTensor *into);
+const ArrayTensor *cpuScheduleMap(CpuSchedule *schedule, const ArrayNode *node,
+                                  const ArrayTensor *into);
+const ArrayTensor *cpuScheduleConcat(CpuSchedule *schedule, const ArrayNode *node,
+                                     const ArrayTensor *into);
+const ArrayTensor *cpuScheduleScatter(CpuSchedule *schedule, const ArrayNode *node,
+                                      const ArrayTensor *into);
+const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *node,
+                                   const ArrayTensor *into);
+const ArrayTensor *cpuScheduleArgsort(CpuSchedule *schedule, const ArrayNode *node,
+                                      const ArrayTensor *into);
 // matmul.c
-const CpuTensor *cpuScheduleMatmul(CpuSchedule *schedule, const CpuNode *node,
-                                   const CpuTensor *into);
+const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *node,
+                                     const ArrayTensor *into);
 // attention.c
-const CpuTensor *cpuScheduleAttention(CpuSchedule *schedule, const CpuNode *node,
-                                      const CpuTensor *into);
+const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *node,
+                                        const ArrayTensor *into);
 
 // contraction.c: what matmul and attention share.
 
 // A batch of matrices: a node, and which of its last two axes is which group of a kernel. For an
 // operand, the rows are the depth that is summed over.
 typedef struct CpuOperand {
-  const CpuNode *node;
+  const ArrayNode *node;
   bool areLanesLast;
 } CpuOperand;
 
@@ -79,10 +84,10 @@ static inline FxSize cpuRowExtent(CpuOperand operand) {
   return operand.node->shape[operand.node->rank - 1 - operand.areLanesLast];
 }
 
-void cpuOpenOperand(CpuNest *nest, CpuOperand operand, FxSize *index);
+void cpuOpenOperand(ArrayNest *nest, CpuOperand operand, FxSize *index);
 // Addresses a thread's scratch by the index of `operand`. Lanes are contiguous, or else rows.
-CpuTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slot, FxDtype dtype,
-                     bool areLanesContiguous);
+ArrayTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slot, FxDtype dtype,
+                       bool areLanesContiguous);
 CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand);
 // Describes an operand as a matrix, after a step that copies it if it is none.
 CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand);
@@ -96,9 +101,9 @@ CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, 
 CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot);
 
 typedef struct CpuEpilogue {
-  const CpuNode *root;
-  const CpuTensor *into; // Set if it was null.
-  CpuOperand sums;       // The contraction.
+  const ArrayNode *root;
+  const ArrayTensor *into; // Set if it was null.
+  CpuOperand sums;         // The contraction.
   FxDtype dtype;
   bool isDot;
   int64_t rowGranule; // What the ranges of rows start at multiples of, if vectors need it.
@@ -107,7 +112,8 @@ typedef struct CpuEpilogue {
 
 CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue);
 // Counts the whole tensors that an epilogue reads or writes, by the group that they lie along.
-void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue, int counts[CPU_GROUPS]);
+void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
+                       int counts[ARRAY_GROUPS]);
 
 // winograd.c
 // Adds the steps of a faster way to do the convolution under `epilogue`, if there is one.

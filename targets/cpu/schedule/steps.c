@@ -15,6 +15,10 @@ int64_t cpuWord(CpuSchedule *schedule, FxSize size) {
   return *(const int64_t *)*slot;
 }
 
+FxSize cpuParameter(ArrayGraph *graph, CpuParameter parameter) {
+  return fxSizeSymbol(&graph->pool, (char[]){'@', (char)('0' + parameter), '\0'});
+}
+
 int64_t cpuAddBuffer(CpuSchedule *schedule, CpuBuffer buffer) {
   buffer.firstStep = buffer.lastStep = (int64_t)schedule->steps.count;
   FX_PUSH(schedule->graph->arena, schedule->buffers, buffer);
@@ -26,7 +30,7 @@ int64_t cpuTouch(CpuSchedule *schedule, int64_t buffer) {
   return buffer;
 }
 
-const FxSize *cpuDenseStrides(CpuGraph *graph, const CpuNode *node, const size_t *order) {
+const FxSize *cpuDenseStrides(ArrayGraph *graph, const ArrayNode *node, const size_t *order) {
   FxSize *strides = FX_NEW(graph->arena, FxSize, node->rank), stride = fxNumber(1);
   for (size_t i = node->rank; i--;) {
     size_t axis = order ? order[i] : i;
@@ -36,48 +40,50 @@ const FxSize *cpuDenseStrides(CpuGraph *graph, const CpuNode *node, const size_t
   return strides;
 }
 
-static const CpuTensor *allocate(CpuSchedule *schedule, const CpuNode *node, const FxSize *strides,
-                                 FxSize elements) {
+static const ArrayTensor *allocate(CpuSchedule *schedule, const ArrayNode *node,
+                                   const FxSize *strides, FxSize elements) {
   FxSize bytes = fxSizeMul(elements, fxNumber((int64_t)fxDtypeBytes(node->dtype)));
   // Numbers wrap, so a size past the address space is capped, and fails when it is allocated.
   constexpr double addressSpace = 0x1p56;
   CpuBuffer buffer = {CPU_BUFFER_WORKSPACE, .bytes = cpuWord(schedule, bytes)};
-  if (!bytes.terms && cpuElements(node) > addressSpace)
+  if (!bytes.terms && arrayElements(node) > addressSpace)
     buffer.bytes = (int64_t)addressSpace;
-  CpuTensor tensor = {cpuAddBuffer(schedule, buffer), node->dtype, node->rank, strides};
+  ArrayTensor tensor = {cpuAddBuffer(schedule, buffer), node->dtype, node->rank, strides};
   return fxArenaCopy(schedule->graph->arena, &tensor, sizeof tensor);
 }
 
-const CpuTensor *cpuAllocate(CpuSchedule *schedule, const CpuNode *node, const size_t *order) {
+const ArrayTensor *cpuAllocate(CpuSchedule *schedule, const ArrayNode *node, const size_t *order) {
   return allocate(schedule, node, cpuDenseStrides(schedule->graph, node, order),
                   fxSizeProduct(node->shape, node->rank));
 }
 
 // Rows that start on a line of the cache share none between threads, and split no vector. Those of
 // a product do, and whatever is computed from them.
-static FxSize pitchAlong(const CpuNest *nest, const CpuLoop *loop, bool startsRows, FxSize dense) {
+static FxSize pitchAlong(const ArrayNest *nest, const ArrayLoop *loop, bool startsRows,
+                         FxSize dense) {
   FxSize lines =
       fxSizeFloorDiv(fxSizeAdd(dense, fxNumber(lineElements - 1)), fxNumber(lineElements));
   FxSize aligned = fxSizeMul(lines, fxNumber(lineElements)), stride;
-  if (cpuEstimate(dense) < 2 * lineElements ||
+  if (arrayEstimate(dense) < 2 * lineElements ||
       fxSizeDivides(fxNumber(lineElements), dense, &stride))
     return dense;
   FX_EACH (expr, nest->exprs)
-    startsRows |= (*expr)->op == CPU_LOAD && cpuStride(nest, (*expr)->size, loop, &stride) &&
+    startsRows |= (*expr)->op == ARRAY_LOAD && arrayStride(nest, (*expr)->size, loop, &stride) &&
                   fxSizeEqual(stride, aligned);
   return startsRows ? aligned : dense;
 }
 
-const CpuTensor *cpuAllocateAlong(CpuSchedule *schedule, const CpuNest *nest, const CpuLoops *loops,
-                                  const CpuNode *node, const FxSize *index) {
+const ArrayTensor *cpuAllocateAlong(CpuSchedule *schedule, const ArrayNest *nest,
+                                    const ArrayLoops *loops, const ArrayNode *node,
+                                    const FxSize *index) {
   // Each axis goes where the innermost loop that moves it is.
   FxSize *strides = FX_NEW(schedule->graph->arena, FxSize, node->rank), stride = fxNumber(1);
-  CpuLoopSet lanes = cpuLoopSet(&nest->groups[CPU_LANES]);
-  bool isPlaced[cpuMostAxes] = {}, isInLanes = false;
+  ArrayLoopSet lanes = arrayLoopSet(&nest->groups[ARRAY_LANES]);
+  bool isPlaced[arrayMostAxes] = {}, isInLanes = false;
   for (size_t i = loops->count + 1; i--;)
     for (size_t axis = node->rank; axis--;) {
-      const CpuLoop *loop = i ? loops->items[i - 1] : nullptr;
-      if (isPlaced[axis] || (loop && !(cpuUses(nest, index[axis]) & loop->bit)))
+      const ArrayLoop *loop = i ? loops->items[i - 1] : nullptr;
+      if (isPlaced[axis] || (loop && !(arrayUses(nest, index[axis]) & loop->bit)))
         continue;
       isPlaced[axis] = true;
       if (loop) {
@@ -96,7 +102,7 @@ FxSize cpuSpreadPitch(FxSize length) {
              : length;
 }
 
-CpuCall cpuAddCall(CpuSchedule *schedule, const CpuNest *nest) {
+CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest) {
   CpuArguments buffers = {};
   CpuCall call = {cpuAddNestKernel(schedule->kernels, nest, &buffers),
                   (int64_t)schedule->arguments.count};

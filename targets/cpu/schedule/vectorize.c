@@ -1,5 +1,6 @@
 // Chooses which loops run in vectors, by an estimate of the instructions that each choice takes.
-#include "targets/cpu/schedule/nest.h"
+#include "targets/cpu/plan.h"
+#include "targets/cpu/schedule/arrange.h"
 
 #include <math.h>
 
@@ -8,58 +9,59 @@ static constexpr double laneCost = 2.5;
 static constexpr double foldCost = 10;
 
 typedef struct Costs {
-  CpuNest *nest;
+  ArrayNest *nest;
   // For each expression: its cost in scalars, and then with each loop in vectors.
-  double (*table)[cpuMostLoops + 1];
+  double (*table)[arrayMostLoops + 1];
 } Costs;
 
-static double scalarCost(const CpuExpr *expr) {
-  return cpuIsElementwise(expr->op) ? cpuOpcodeCost(expr->op) : expr->op != CPU_CONSTANT;
+static double scalarCost(const ArrayExpr *expr) {
+  return arrayIsElementwise(expr->op) ? arrayOpcodeCost(expr->op) : expr->op != ARRAY_CONSTANT;
 }
 
-static double vectorCost(const CpuNest *nest, const CpuExpr *expr, const CpuLoop *loop) {
-  double extent = fmax(cpuEstimate(loop->extent), 1);
-  double vectors = ceil(extent / (double)cpuLanes(nest->machine, FX_F32)) / extent;
+static double vectorCost(const ArrayNest *nest, const CpuMachine *machine, const ArrayExpr *expr,
+                         const ArrayLoop *loop) {
+  double extent = fmax(arrayEstimate(loop->extent), 1);
+  double vectors = ceil(extent / (double)cpuLanes(machine, FX_F32)) / extent;
   FxSize stride;
-  if (!cpuIsAccess(expr))
+  if (!arrayIsAccess(expr))
     return scalarCost(expr) * vectors;
-  if (!cpuStride(nest, expr->size, loop, &stride) || stride.terms || stride.constant < -1 ||
-      stride.constant > (expr->op == CPU_LOAD ? cpuWidestShuffle : 1))
+  if (!arrayStride(nest, expr->size, loop, &stride) || stride.terms || stride.constant < -1 ||
+      stride.constant > (expr->op == ARRAY_LOAD ? cpuWidestShuffle : 1))
     return laneCost;
   return vectors * (stride.constant == 1 ? 1 : 2 * fmax(1, (double)stride.constant));
 }
 
-static double iterations(const CpuNest *nest, CpuLoopSet loops) {
+static double iterations(const ArrayNest *nest, ArrayLoopSet loops) {
   double count = 1;
   for (size_t i = 0; i < nest->loopCount; i++)
     if (loops & ~nest->merged & nest->loops[i].bit)
-      count *= cpuEstimate(nest->loops[i].extent);
+      count *= arrayEstimate(nest->loops[i].extent);
   return count;
 }
 
 // The loops that the work of `expr` is repeated over.
-static CpuLoopSet span(const CpuExpr *expr) {
-  return expr->uses | (expr->loops ? cpuLoopSet(expr->loops) : 0);
+static ArrayLoopSet span(const ArrayExpr *expr) {
+  return expr->uses | (expr->loops ? arrayLoopSet(expr->loops) : 0);
 }
 
-static double total(const Costs *costs, CpuLoopSet vectors) {
+static double total(const Costs *costs, ArrayLoopSet vectors) {
   double sum = 0;
   FX_EACH (expr, costs->nest->exprs) {
-    CpuLoopSet used = span(*expr) & vectors;
+    ArrayLoopSet used = span(*expr) & vectors;
     sum += costs->table[(*expr)->id][used ? __builtin_ctzll(used) + 1 : 0];
   }
   return sum;
 }
 
 // Adds to `vectors` the best loop of each reduction that is not in vectors already.
-static CpuLoopSet withReductions(const Costs *costs, CpuLoopSet vectors) {
+static ArrayLoopSet withReductions(const Costs *costs, ArrayLoopSet vectors) {
   for (size_t i = costs->nest->exprs.count; i--;) {
-    const CpuExpr *expr = costs->nest->exprs.items[i];
-    if (expr->op != CPU_REDUCE || expr->uses & vectors)
+    const ArrayExpr *expr = costs->nest->exprs.items[i];
+    if (expr->op != ARRAY_REDUCE || expr->uses & vectors)
       continue;
-    CpuLoopSet best = vectors;
+    ArrayLoopSet best = vectors;
     for (size_t j = 0; j < expr->loops->count; j++) {
-      CpuLoopSet tried = vectors | expr->loops->items[j]->bit;
+      ArrayLoopSet tried = vectors | expr->loops->items[j]->bit;
       best = total(costs, tried) <= total(costs, best) ? tried : best;
     }
     vectors = best;
@@ -67,25 +69,26 @@ static CpuLoopSet withReductions(const Costs *costs, CpuLoopSet vectors) {
   return vectors;
 }
 
-static Costs tabulate(CpuNest *nest) {
+static Costs tabulate(ArrayNest *nest, const CpuMachine *machine) {
   Costs costs = {nest, fxArenaAllocate(nest->graph->arena, nest->exprs.count, sizeof *costs.table)};
   FX_EACH (item, nest->exprs) {
-    const CpuExpr *expr = *item;
+    const ArrayExpr *expr = *item;
     double count = iterations(nest, span(expr)), *row = costs.table[expr->id];
     row[0] = count * scalarCost(expr);
     for (size_t i = 0; i < nest->loopCount; i++) {
-      const CpuLoop *loop = &nest->loops[i];
+      const ArrayLoop *loop = &nest->loops[i];
       if (span(expr) & ~nest->merged & loop->bit)
-        row[i + 1] = count * vectorCost(nest, expr, loop) +
+        row[i + 1] = count * vectorCost(nest, machine, expr, loop) +
                      (expr->uses & loop->bit ? 0 : foldCost * iterations(nest, expr->uses));
     }
   }
   return costs;
 }
 
-static int64_t chooseWidth(const CpuNest *nest, const CpuLoop *loop) {
-  int64_t width = cpuLanes(nest->machine, FX_F32);
-  double extent = cpuEstimate(loop->extent);
+static int64_t chooseWidth(const ArrayNest *nest, const CpuMachine *machine,
+                           const ArrayLoop *loop) {
+  int64_t width = cpuLanes(machine, FX_F32);
+  double extent = arrayEstimate(loop->extent);
   // Several accumulators hide the latency of a reduction's chain.
   bool isChained = false;
   FX_EACH (expr, nest->exprs)
@@ -97,27 +100,27 @@ static int64_t chooseWidth(const CpuNest *nest, const CpuLoop *loop) {
   return width;
 }
 
-CpuLoop *cpuVectorize(CpuNest *nest, CpuLoopSet candidates) {
-  Costs costs = tabulate(nest);
-  CpuLoopSet best = withReductions(&costs, 0);
+ArrayLoop *cpuVectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet candidates) {
+  Costs costs = tabulate(nest, machine);
+  ArrayLoopSet best = withReductions(&costs, 0);
   for (size_t i = 0; i < nest->loopCount; i++) {
     if (!(candidates & ~nest->merged & nest->loops[i].bit))
       continue;
-    CpuLoopSet tried = withReductions(&costs, nest->loops[i].bit);
+    ArrayLoopSet tried = withReductions(&costs, nest->loops[i].bit);
     best = total(&costs, tried) <= total(&costs, best) ? tried : best;
   }
-  CpuLoop *chosen = nullptr;
+  ArrayLoop *chosen = nullptr;
   for (size_t i = 0; i < nest->loopCount; i++) {
-    CpuLoop *loop = &nest->loops[i];
-    loop->width = best & loop->bit ? chooseWidth(nest, loop) : 1;
+    ArrayLoop *loop = &nest->loops[i];
+    loop->width = best & loop->bit ? chooseWidth(nest, machine, loop) : 1;
     chosen = best & candidates & loop->bit ? loop : chosen;
   }
   return chosen;
 }
 
-FxSize cpuCycles(const CpuNest *nest) {
+FxSize cpuCycles(const ArrayNest *nest, const CpuMachine *machine) {
   // The work at the deepest point, times how often the nest gets there.
-  CpuLoopSet deepest = 0;
+  ArrayLoopSet deepest = 0;
   double cost = 0;
   FX_EACH (expr, nest->exprs) {
     if (iterations(nest, span(*expr)) > iterations(nest, deepest))
@@ -129,7 +132,7 @@ FxSize cpuCycles(const CpuNest *nest) {
   for (size_t i = 0; i < nest->loopCount; i++)
     if (deepest & ~nest->merged & nest->loops[i].bit) {
       cycles = fxSizeMul(cycles, nest->loops[i].extent);
-      lanes = cpuMax(lanes, cpuMin(nest->loops[i].width, cpuLanes(nest->machine, FX_F32)));
+      lanes = cpuMax(lanes, cpuMin(nest->loops[i].width, cpuLanes(machine, FX_F32)));
     }
   return fxSizeFloorDiv(cycles, fxNumber(lanes));
 }

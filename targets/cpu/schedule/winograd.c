@@ -13,49 +13,49 @@ static constexpr int64_t taps = 3;
 // With fewer channels, the transforms take longer than the products that they save.
 static constexpr double leastChannels = 32;
 
-typedef CpuExpr *Square[cpuPatch][cpuPatch];
-typedef void Transform(CpuNest *nest, CpuExpr *const *from, CpuExpr **to);
+typedef ArrayExpr *Square[cpuPatch][cpuPatch];
+typedef void Transform(ArrayNest *nest, ArrayExpr *const *from, ArrayExpr **to);
 
-static CpuExpr *real(CpuNest *nest, double value) {
-  return cpuExpr(nest, (CpuExpr){CPU_CONSTANT, .dtype = FX_F32, .real = value});
+static ArrayExpr *real(ArrayNest *nest, double value) {
+  return arrayExpr(nest, (ArrayExpr){ARRAY_CONSTANT, .dtype = FX_F32, .real = value});
 }
 
 // `factor * x + y`, where a null `y` is nothing.
-static CpuExpr *addScaled(CpuNest *nest, double factor, CpuExpr *x, CpuExpr *y) {
-  return y ? cpuExpr(nest,
-                     (CpuExpr){CPU_MULADD, .dtype = FX_F32, .operands = {x, real(nest, factor), y}})
-           : cpuApply(nest, CPU_MUL, x, real(nest, factor));
+static ArrayExpr *addScaled(ArrayNest *nest, double factor, ArrayExpr *x, ArrayExpr *y) {
+  return y ? arrayExpr(nest, (ArrayExpr){ARRAY_MULADD, .dtype = FX_F32,
+                                         .operands = {x, real(nest, factor), y}})
+           : arrayApply(nest, ARRAY_MUL, x, real(nest, factor));
 }
 
 static double squared(double x) { return x * x; }
 
-static void transformPatch(CpuNest *nest, CpuExpr *const *from, CpuExpr **to) {
+static void transformPatch(ArrayNest *nest, ArrayExpr *const *from, ArrayExpr **to) {
   for (size_t i = 0; i < 2; i++) {
     to[5 * i] = addScaled(nest, -squared(points[0]) - squared(points[1]), from[2 + i],
-                          cpuApply(nest, CPU_ADD, from[i], from[4 + i]));
-    CpuExpr *even = addScaled(nest, -squared(points[1 - i]), from[2], from[4]);
-    CpuExpr *odd = addScaled(nest, -squared(points[1 - i]), from[1], from[3]);
+                          arrayApply(nest, ARRAY_ADD, from[i], from[4 + i]));
+    ArrayExpr *even = addScaled(nest, -squared(points[1 - i]), from[2], from[4]);
+    ArrayExpr *odd = addScaled(nest, -squared(points[1 - i]), from[1], from[3]);
     to[1 + 2 * i] = addScaled(nest, points[i], odd, even);
     to[2 + 2 * i] = addScaled(nest, -points[i], odd, even);
   }
 }
 
-static void transformFilter(CpuNest *nest, CpuExpr *const *from, CpuExpr **to) {
+static void transformFilter(ArrayNest *nest, ArrayExpr *const *from, ArrayExpr **to) {
   for (size_t i = 0; i < 2; i++) {
     to[5 * i] = from[2 * i];
-    CpuExpr *even = addScaled(nest, squared(points[i]), from[2], from[0]);
+    ArrayExpr *even = addScaled(nest, squared(points[i]), from[2], from[0]);
     to[1 + 2 * i] = addScaled(nest, points[i], from[1], even);
     to[2 + 2 * i] = addScaled(nest, -points[i], from[1], even);
   }
 }
 
-static void transformBack(CpuNest *nest, CpuExpr *const *from, CpuExpr **to) {
+static void transformBack(ArrayNest *nest, ArrayExpr *const *from, ArrayExpr **to) {
   for (size_t power = 0; power < cpuSquare; power++) {
     to[power] = power == 0 ? from[0] : power == cpuSquare - 1 ? from[5] : nullptr;
     for (size_t i = 0; i < 2; i++) {
       double p = points[i], divisor = 2 * p * p * (p * p - squared(points[1 - i]));
-      CpuExpr *pair =
-          cpuApply(nest, power % 2 ? CPU_SUB : CPU_ADD, from[1 + 2 * i], from[2 + 2 * i]);
+      ArrayExpr *pair =
+          arrayApply(nest, power % 2 ? ARRAY_SUB : ARRAY_ADD, from[1 + 2 * i], from[2 + 2 * i]);
       to[power] = addScaled(nest, pow(p, (double)power) / divisor, pair, to[power]);
     }
   }
@@ -63,74 +63,75 @@ static void transformBack(CpuNest *nest, CpuExpr *const *from, CpuExpr **to) {
 
 // Reads a square whose side is `fromSide`, transforms it both ways, and stores one of `toSide`. The
 // last two indices are the place in the square. Returns the sum of what it stores.
-static CpuExpr *storeTransformed(CpuNest *nest, Transform *transform, Square from, size_t fromSide,
-                                 size_t toSide, const CpuTensor *into, FxSize *index) {
+static ArrayExpr *storeTransformed(ArrayNest *nest, Transform *transform, Square from,
+                                   size_t fromSide, size_t toSide, const ArrayTensor *into,
+                                   FxSize *index) {
   Square half, turned;
   for (size_t y = 0; y < fromSide; y++) {
     transform(nest, from[y], half[y]);
     for (size_t x = 0; x < toSide; x++)
       turned[x][y] = half[y][x];
   }
-  CpuExpr *sum = nullptr, *column[cpuPatch];
+  ArrayExpr *sum = nullptr, *column[cpuPatch];
   for (size_t x = 0; x < toSide; x++) {
     transform(nest, turned[x], column);
     for (size_t y = 0; y < toSide; y++) {
       index[into->rank - 2] = fxNumber((int64_t)y);
       index[into->rank - 1] = fxNumber((int64_t)x);
-      CpuExpr *store = cpuStore(nest, into, index, column[y], nullptr);
-      nest->root = nest->root ? cpuApply(nest, CPU_AFTER, nest->root, store) : store;
-      sum = sum ? cpuApply(nest, CPU_ADD, sum, column[y]) : column[y];
+      ArrayExpr *store = arrayStore(nest, into, index, column[y], nullptr);
+      nest->root = nest->root ? arrayApply(nest, ARRAY_AFTER, nest->root, store) : store;
+      sum = sum ? arrayApply(nest, ARRAY_ADD, sum, column[y]) : column[y];
     }
   }
   return sum;
 }
 
-static FxSize squaresAlong(const CpuNode *input, size_t axis) {
+static FxSize squaresAlong(const ArrayNode *input, size_t axis) {
   return fxSizeFloorDiv(fxSizeAdd(input->shape[axis], fxNumber(cpuSquare - taps)),
                         fxNumber(cpuSquare));
 }
 
 // Adds the step that transforms all patches. Returns a matrix for each point.
-static CpuMatrix transformPatches(CpuSchedule *schedule, CpuNode *input, FxSize *squares) {
+static CpuMatrix transformPatches(CpuSchedule *schedule, ArrayNode *input, FxSize *squares) {
   FxSize extents[] = {input->shape[0], squaresAlong(input, 2), squaresAlong(input, 3),
                       input->shape[1]};
   *squares = fxSizeProduct(extents, 3);
   FxSize pitch = cpuSpreadPitch(extents[3]), line = fxSizeMul(extents[2], pitch);
   FxSize plane = cpuSpreadPitch(fxSizeMul(*squares, pitch));
-  CpuNode all = {
+  ArrayNode all = {
       .dtype = FX_F32, .rank = 2, .shape = (FxSize[]){fxNumber(cpuPatch * cpuPatch), plane}};
   FxSize strides[] = {fxSizeMul(extents[1], line),          line, pitch, fxNumber(1),
                       fxSizeMul(plane, fxNumber(cpuPatch)), plane};
-  CpuTensor patches = {cpuAllocate(schedule, &all, nullptr)->buffer, FX_F32, FX_COUNT(strides),
-                       strides};
+  ArrayTensor patches = {cpuAllocate(schedule, &all, nullptr)->buffer, FX_F32, FX_COUNT(strides),
+                         strides};
 
   // The last squares may overhang.
   FxSize reach[] = {extents[0], extents[3], {}, {}}, low[4] = {};
   for (size_t i = 2; i < 4; i++)
     reach[i] = fxSizeAdd(fxSizeMul(extents[i - 1], fxNumber(cpuSquare)), fxNumber(taps - 1));
-  CpuNode zero = {CPU_CONSTANT, .dtype = input->dtype};
-  CpuNode padded = {CPU_PAD,
-                    .dtype = input->dtype,
-                    .rank = 4,
-                    .operandCount = 2,
-                    .shape = reach,
-                    .starts = low,
-                    .operands = (CpuNode *[]){input, &zero}};
-  CpuNest *nest = cpuNest(schedule->graph, schedule->machine);
+  ArrayNode zero = {ARRAY_CONSTANT, .dtype = input->dtype};
+  ArrayNode padded = {ARRAY_PAD,
+                      .dtype = input->dtype,
+                      .rank = 4,
+                      .operandCount = 2,
+                      .shape = reach,
+                      .starts = low,
+                      .operands = (ArrayNode *[]){input, &zero}};
+  ArrayNest *nest = arrayNest(schedule->graph);
   do {
     FxSize index[FX_COUNT(strides)];
     for (size_t i = 0; i < FX_COUNT(extents); i++)
-      index[i] = cpuOpenAxis(nest, &nest->groups[CPU_BATCH], input, i, extents[i]);
+      index[i] = arrayOpenAxis(nest, &nest->groups[ARRAY_BATCH], input, i, extents[i]);
     Square patch;
     for (int64_t y = 0; y < cpuPatch; y++)
       for (int64_t x = 0; x < cpuPatch; x++) {
         FxSize at[] = {index[0], index[3],
                        fxSizeAdd(fxSizeMul(index[1], fxNumber(cpuSquare)), fxNumber(y)),
                        fxSizeAdd(fxSizeMul(index[2], fxNumber(cpuSquare)), fxNumber(x))};
-        patch[y][x] = cpuConvert(nest, cpuEvaluate(nest, &padded, at, nullptr), FX_F32);
+        patch[y][x] = arrayConvert(nest, arrayEvaluate(nest, &padded, at, nullptr), FX_F32);
       }
     storeTransformed(nest, transformPatch, patch, cpuPatch, cpuPatch, &patches, index);
-  } while (cpuRefine(nest));
+  } while (arrayRefine(nest));
   cpuAddMap(schedule, nest, false);
 
   FxSize bytes = fxNumber(sizeof(float));
@@ -151,50 +152,51 @@ static CpuCall transformPanel(CpuSchedule *schedule, bool isFilter) {
                         fxNumber(width)};
   FxSize ofPixels[] = {fxNumber(cpuSquare * width), one,
                        fxNumber(cpuTransformedSquares * cpuSquare * width), fxNumber(width)};
-  CpuTensor from = {~(int64_t)CPU_SCORES, FX_F32, 4, isFilter ? ofFilters : ofPoints};
-  CpuTensor into = {~(int64_t)CPU_PACKED, FX_F32, 4, isFilter ? ofPoints : ofPixels};
-  CpuNest *nest = cpuNest(schedule->graph, schedule->machine);
-  FxSize index[4] = {cpuOpenAxis(nest, &nest->groups[CPU_BATCH], nest, 0, pitch)};
-  index[1] = cpuOpenAxis(nest, &nest->groups[CPU_BATCH], nest, 1, fxNumber(width));
+  ArrayTensor from = {~(int64_t)CPU_SCORES, FX_F32, 4, isFilter ? ofFilters : ofPoints};
+  ArrayTensor into = {~(int64_t)CPU_PACKED, FX_F32, 4, isFilter ? ofPoints : ofPixels};
+  ArrayNest *nest = arrayNest(schedule->graph);
+  FxSize index[4] = {arrayOpenAxis(nest, &nest->groups[ARRAY_BATCH], nest, 0, pitch)};
+  index[1] = arrayOpenAxis(nest, &nest->groups[ARRAY_BATCH], nest, 1, fxNumber(width));
   int64_t side = isFilter ? taps : cpuPatch;
   Square square;
   for (int64_t y = 0; y < side; y++)
     for (int64_t x = 0; x < side; x++)
       square[y][x] =
-          cpuLoad(nest, &from, (FxSize[]){index[0], index[1], fxNumber(y), fxNumber(x)}, nullptr);
-  CpuExpr *sum = storeTransformed(nest, isFilter ? transformFilter : transformBack, square, side,
-                                  isFilter ? cpuPatch : cpuSquare, &into, index);
+          arrayLoad(nest, &from, (FxSize[]){index[0], index[1], fxNumber(y), fxNumber(x)}, nullptr);
+  ArrayExpr *sum = storeTransformed(nest, isFilter ? transformFilter : transformBack, square, side,
+                                    isFilter ? cpuPatch : cpuSquare, &into, index);
   if (!isFilter) {
-    CpuExpr *isFinite = cpuExpr(
-        nest, (CpuExpr){CPU_LT, .dtype = FX_BOOL,
-                        .operands = {cpuApply(nest, CPU_ABS, sum, nullptr), real(nest, INFINITY)}});
-    CpuExpr check = {CPU_CHECK, .dtype = FX_BOOL, .operands = {isFinite}, .integer = cpuRetry};
-    nest->root = cpuApply(nest, CPU_AFTER, nest->root, cpuExpr(nest, check));
+    ArrayExpr *isFinite = arrayExpr(
+        nest,
+        (ArrayExpr){ARRAY_LT, .dtype = FX_BOOL,
+                    .operands = {arrayApply(nest, ARRAY_ABS, sum, nullptr), real(nest, INFINITY)}});
+    ArrayExpr check = {ARRAY_CHECK, .dtype = FX_BOOL, .operands = {isFinite}, .integer = cpuRetry};
+    nest->root = arrayApply(nest, ARRAY_AFTER, nest->root, arrayExpr(nest, check));
   }
-  cpuArrangeRows(nest);
+  cpuArrangeRows(nest, schedule->machine);
   return cpuAddCall(schedule, nest);
 }
 
 // For each pair of channels, in the time of one product.
-static bool isFaster(const CpuNode *input, const CpuNode *product) {
+static bool isFaster(const ArrayNode *input, const ArrayNode *product) {
   constexpr double filterCost = 160;
-  double squares = cpuEstimate(input->shape[0]) * cpuEstimate(squaresAlong(input, 2)) *
-                   cpuEstimate(squaresAlong(input, 3));
-  double inputs = cpuEstimate(input->shape[1]), outputs = cpuEstimate(product->shape[1]);
+  double squares = arrayEstimate(input->shape[0]) * arrayEstimate(squaresAlong(input, 2)) *
+                   arrayEstimate(squaresAlong(input, 3));
+  double inputs = arrayEstimate(input->shape[1]), outputs = arrayEstimate(product->shape[1]);
   double transforms = 250 / inputs + 250 / outputs;
   return fmin(inputs, outputs) >= leastChannels &&
          (cpuPatch * cpuPatch + transforms) * fmax(squares, 4) + filterCost <
-             taps * taps * cpuEstimate(product->shape[2]);
+             taps * taps * arrayEstimate(product->shape[2]);
 }
 
 bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue) {
-  const CpuNode *product = epilogue->sums.node;
-  CpuNode *input = product->convolution->input;
+  const ArrayNode *product = epilogue->sums.node;
+  ArrayNode *input = product->convolution->input;
   CpuOperand filters = {product->operands[0], false};
   if (!product->convolution->isPlain3x3 || product->dtype != FX_F32 || !isFaster(input, product))
     return false;
   CpuPlacement ofFilters = cpuPlace(schedule, filters);
-  CpuNode copy = *filters.node;
+  ArrayNode copy = *filters.node;
   if (!ofFilters.isStrided || !fxSizeIs(ofFilters.depthStride, 1)) {
     copy.tensor = cpuScheduleMap(schedule, filters.node, cpuAllocate(schedule, &copy, nullptr));
     filters.node = &copy;

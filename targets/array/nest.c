@@ -1,63 +1,63 @@
 // The loops and expressions of a nest.
-#include "targets/cpu/schedule/nest.h"
+#include "targets/array/nest.h"
 
 #include <string.h>
 
 // The extents of the loops that walk one axis, from the outside in.
-typedef struct CpuPieces {
+typedef struct ArrayPieces {
   FX_VECTOR(FxSize) extents;
   bool isSplit; // In this round.
-} CpuPieces;
+} ArrayPieces;
 
-CpuNest *cpuNest(CpuGraph *graph, const CpuMachine *machine) {
-  CpuNest *nest = FX_NEW(graph->arena, CpuNest, 1);
+ArrayNest *arrayNest(ArrayGraph *graph) {
+  ArrayNest *nest = FX_NEW(graph->arena, ArrayNest, 1);
   nest->graph = graph;
-  nest->machine = machine;
   return nest;
 }
 
-FxSize cpuOpenAxis(CpuNest *nest, CpuLoops *loops, const void *owner, size_t axis, FxSize extent) {
+FxSize arrayOpenAxis(ArrayNest *nest, ArrayLoops *loops, const void *owner, size_t axis,
+                     FxSize extent) {
   FxArena *arena = nest->graph->arena;
   FxSize index = fxNumber(0);
   if (fxSizeIs(extent, 1))
     return index;
   uintptr_t key[] = {(uintptr_t)owner, axis};
   void **slot = fxMapSlotBytes(arena, &nest->pieces, key, sizeof key);
-  CpuPieces *pieces = *slot ? *slot : (*slot = FX_NEW(arena, CpuPieces, 1));
+  ArrayPieces *pieces = *slot ? *slot : (*slot = FX_NEW(arena, ArrayPieces, 1));
   if (!pieces->extents.count)
     FX_PUSH(arena, pieces->extents, extent);
   pieces->isSplit = false;
   for (size_t i = 0; i < pieces->extents.count; i++) {
     FxSize length = pieces->extents.items[i], position = fxSizeIndex(&nest->graph->pool, length);
-    CpuLoop *loop = &nest->loops[nest->loopCount];
-    *loop = (CpuLoop){fxSizeAsAtom(position), length, 1ULL << nest->loopCount++, 1, pieces, i};
+    ArrayLoop *loop = &nest->loops[nest->loopCount];
+    *loop = (ArrayLoop){fxSizeAsAtom(position), length, 1ULL << nest->loopCount++, 1, pieces, i};
     loops->items[loops->count++] = loop;
     index = fxSizeAdd(fxSizeMul(index, length), position);
   }
   return index;
 }
 
-void cpuNoteIndex(CpuNest *nest, const FxSize *index, size_t rank) {
+void arrayNoteIndex(ArrayNest *nest, const FxSize *index, size_t rank) {
   for (size_t i = 0; i < rank; i++)
     FX_PUSH(nest->graph->arena, nest->noted, index[i]);
 }
 
 typedef struct Refinement {
-  CpuNest *nest;
+  ArrayNest *nest;
   size_t splits;
 } Refinement;
 
 static void splitDividedLoop(const FxAtom *atom, void *data) {
   Refinement *refinement = data;
-  CpuNest *nest = refinement->nest;
+  ArrayNest *nest = refinement->nest;
   if (!atom->isIndexed || (atom->kind != FX_FLOOR_DIV && atom->kind != FX_MOD))
     return;
   for (size_t i = 0; i < nest->loopCount; i++) {
-    const CpuLoop *loop = &nest->loops[i];
-    CpuPieces *pieces = loop->axis;
+    const ArrayLoop *loop = &nest->loops[i];
+    ArrayPieces *pieces = loop->axis;
     FxSize stride, inner, outer;
-    if (pieces->isSplit || nest->loopCount + refinement->splits == cpuMostLoops ||
-        !cpuStride(nest, atom->left, loop, &stride) || !fxSizeAtMost(fxNumber(0), stride) ||
+    if (pieces->isSplit || nest->loopCount + refinement->splits == arrayMostLoops ||
+        !arrayStride(nest, atom->left, loop, &stride) || !fxSizeAtMost(fxNumber(0), stride) ||
         !fxSizeDivides(stride, atom->right, &inner) ||
         !fxSizeDivides(inner, loop->extent, &outer) || fxSizeIs(inner, 1) || fxSizeIs(outer, 1))
       continue;
@@ -71,20 +71,20 @@ static void splitDividedLoop(const FxAtom *atom, void *data) {
   }
 }
 
-bool cpuRefine(CpuNest *nest) {
+bool arrayRefine(ArrayNest *nest) {
   Refinement refinement = {nest};
   FX_EACH (expr, nest->exprs)
     fxSizeVisit((*expr)->size, splitDividedLoop, &refinement);
   FX_EACH (size, nest->noted)
     fxSizeVisit(*size, splitDividedLoop, &refinement);
   if (refinement.splits)
-    *nest = (CpuNest){nest->graph, nest->machine, nest->pieces};
+    *nest = (ArrayNest){nest->graph, nest->pieces};
   return refinement.splits;
 }
 
 typedef struct Usage {
-  const CpuNest *nest;
-  CpuLoopSet loops;
+  const ArrayNest *nest;
+  ArrayLoopSet loops;
 } Usage;
 
 static void addUse(const FxAtom *atom, void *data) {
@@ -94,39 +94,39 @@ static void addUse(const FxAtom *atom, void *data) {
   for (size_t i = 0; i < usage->nest->loopCount; i++)
     if (usage->nest->loops[i].atom == atom)
       usage->loops |= usage->nest->loops[i].bit;
-  const CpuExpr *bound = fxMapGet(&usage->nest->bindings, atom);
+  const ArrayExpr *bound = fxMapGet(&usage->nest->bindings, atom);
   usage->loops |= bound ? bound->uses : 0;
 }
 
-CpuLoopSet cpuUses(const CpuNest *nest, FxSize size) {
+ArrayLoopSet arrayUses(const ArrayNest *nest, FxSize size) {
   Usage usage = {nest};
   fxSizeVisit(size, addUse, &usage);
   return usage.loops;
 }
 
-CpuLoopSet cpuLoopSet(const CpuLoops *loops) {
-  CpuLoopSet set = 0;
+ArrayLoopSet arrayLoopSet(const ArrayLoops *loops) {
+  ArrayLoopSet set = 0;
   for (size_t i = 0; i < loops->count; i++)
     set |= loops->items[i]->bit;
   return set;
 }
 
-bool cpuStride(const CpuNest *nest, FxSize size, const CpuLoop *loop, FxSize *stride) {
+bool arrayStride(const ArrayNest *nest, FxSize size, const ArrayLoop *loop, FxSize *stride) {
   FxSizePool *pool = &nest->graph->pool;
   FxSize index = fxSizeOfAtom(pool, loop->atom), part;
   *stride = fxNumber(0);
   FX_EACH_TERM (term, size) {
     FxSize whole = fxSizeOfTerm(pool, *term);
-    if (!(cpuUses(nest, whole) & loop->bit))
+    if (!(arrayUses(nest, whole) & loop->bit))
       continue;
-    if (!fxSizeDivides(index, whole, &part) || cpuUses(nest, part))
+    if (!fxSizeDivides(index, whole, &part) || arrayUses(nest, part))
       return false;
     *stride = fxSizeAdd(*stride, part);
   }
   return true;
 }
 
-CpuExpr *cpuExpr(CpuNest *nest, CpuExpr expr) {
+ArrayExpr *arrayExpr(ArrayNest *nest, ArrayExpr expr) {
   FxArena *arena = nest->graph->arena;
   int64_t key[16] = {expr.op,
                      expr.combine,
@@ -146,47 +146,47 @@ CpuExpr *cpuExpr(CpuNest *nest, CpuExpr expr) {
     return *slot;
 
   expr.id = nest->exprs.count;
-  expr.uses |= cpuUses(nest, expr.size);
+  expr.uses |= arrayUses(nest, expr.size);
   for (size_t i = 0; i < FX_COUNT(expr.operands); i++)
     expr.uses |= expr.operands[i] ? expr.operands[i]->uses : 0;
   if (expr.loops)
-    expr.uses &= ~cpuLoopSet(expr.loops);
+    expr.uses &= ~arrayLoopSet(expr.loops);
   *slot = fxArenaCopy(arena, &expr, sizeof expr);
-  FX_PUSH(arena, nest->exprs, (CpuExpr *)*slot);
+  FX_PUSH(arena, nest->exprs, (ArrayExpr *)*slot);
   return *slot;
 }
 
-CpuExpr *cpuApply(CpuNest *nest, CpuOpcode op, CpuExpr *a, CpuExpr *b) {
-  return cpuExpr(nest, (CpuExpr){op, .dtype = a->dtype, .operands = {a, b}});
+ArrayExpr *arrayApply(ArrayNest *nest, ArrayOpcode op, ArrayExpr *a, ArrayExpr *b) {
+  return arrayExpr(nest, (ArrayExpr){op, .dtype = a->dtype, .operands = {a, b}});
 }
 
-CpuExpr *cpuSelect(CpuNest *nest, CpuExpr *condition, CpuExpr *a, CpuExpr *b) {
-  return cpuExpr(nest, (CpuExpr){CPU_SELECT, .dtype = a->dtype, .operands = {condition, a, b}});
+ArrayExpr *arraySelect(ArrayNest *nest, ArrayExpr *condition, ArrayExpr *a, ArrayExpr *b) {
+  return arrayExpr(nest,
+                   (ArrayExpr){ARRAY_SELECT, .dtype = a->dtype, .operands = {condition, a, b}});
 }
 
-CpuExpr *cpuConvert(CpuNest *nest, CpuExpr *x, FxDtype dtype) {
-  return x->dtype == dtype ? x
-                           : cpuExpr(nest, (CpuExpr){CPU_CAST, .dtype = dtype, .operands = {x}});
+ArrayExpr *arrayConvert(ArrayNest *nest, ArrayExpr *x, FxDtype dtype) {
+  return x->dtype == dtype
+             ? x
+             : arrayExpr(nest, (ArrayExpr){ARRAY_CAST, .dtype = dtype, .operands = {x}});
 }
 
-FxSize cpuOffset(const CpuTensor *tensor, const FxSize *index) {
+FxSize arrayOffset(const ArrayTensor *tensor, const FxSize *index) {
   FxSize offset = tensor->offset;
   for (size_t i = 0; i < tensor->rank; i++)
     offset = fxSizeAdd(offset, fxSizeMul(index[i], tensor->strides[i]));
   return fxSizeRecombine(offset);
 }
 
-CpuExpr *cpuLoad(CpuNest *nest, const CpuTensor *tensor, const FxSize *index, CpuExpr *guard) {
-  return cpuExpr(nest, (CpuExpr){CPU_LOAD, .dtype = tensor->dtype, .operands = {guard},
-                                 .size = cpuOffset(tensor, index), .buffer = tensor->buffer});
+ArrayExpr *arrayLoad(ArrayNest *nest, const ArrayTensor *tensor, const FxSize *index,
+                     ArrayExpr *guard) {
+  return arrayExpr(nest, (ArrayExpr){ARRAY_LOAD, .dtype = tensor->dtype, .operands = {guard},
+                                     .size = arrayOffset(tensor, index), .buffer = tensor->buffer});
 }
 
-CpuExpr *cpuStore(CpuNest *nest, const CpuTensor *tensor, const FxSize *index, CpuExpr *value,
-                  CpuExpr *guard) {
-  return cpuExpr(nest, (CpuExpr){CPU_STORE, .dtype = tensor->dtype, .operands = {value, guard},
-                                 .size = cpuOffset(tensor, index), .buffer = tensor->buffer});
-}
-
-FxSize cpuParameter(CpuGraph *graph, CpuParameter parameter) {
-  return fxSizeSymbol(&graph->pool, (char[]){'@', (char)('0' + parameter), '\0'});
+ArrayExpr *arrayStore(ArrayNest *nest, const ArrayTensor *tensor, const FxSize *index,
+                      ArrayExpr *value, ArrayExpr *guard) {
+  return arrayExpr(nest,
+                   (ArrayExpr){ARRAY_STORE, .dtype = tensor->dtype, .operands = {value, guard},
+                               .size = arrayOffset(tensor, index), .buffer = tensor->buffer});
 }

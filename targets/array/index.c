@@ -1,9 +1,9 @@
 // Which element of an operand an element of a node reads.
-#include "targets/cpu/graph/graph.h"
+#include "targets/array/graph.h"
 
 #include <string.h>
 
-FxSize cpuFlatten(const FxSize *index, const FxSize *shape, size_t rank) {
+FxSize arrayFlatten(const FxSize *index, const FxSize *shape, size_t rank) {
   FxSize position = fxNumber(0);
   for (size_t i = 0; i < rank; i++)
     position = fxSizeAdd(fxSizeMul(position, shape[i]), index[i]);
@@ -21,7 +21,7 @@ static void unflatten(FxSize position, const FxSize *shape, size_t rank, FxSize 
 }
 
 // Runs of axes with equal products are mapped apart, so that one's divisions spare the others.
-static void reshapeIndex(const CpuNode *from, const FxSize *index, const CpuNode *to,
+static void reshapeIndex(const ArrayNode *from, const FxSize *index, const ArrayNode *to,
                          FxSize *reshaped) {
   for (size_t i = 0, j = 0; j < to->rank;) {
     size_t fromCount = from->rank - i, toCount = to->rank - j;
@@ -33,7 +33,7 @@ static void reshapeIndex(const CpuNode *from, const FxSize *index, const CpuNode
           toCount = n;
           isMatched = true;
         }
-    unflatten(cpuFlatten(index + i, from->shape + i, fromCount), to->shape + j, toCount,
+    unflatten(arrayFlatten(index + i, from->shape + i, fromCount), to->shape + j, toCount,
               reshaped + j);
     i += fromCount;
     j += toCount;
@@ -41,25 +41,25 @@ static void reshapeIndex(const CpuNode *from, const FxSize *index, const CpuNode
 }
 
 // Takes `extra` for the node's axes, and `index` in order for the others.
-static void interleave(const CpuNode *node, const FxSize *index, const FxSize *extra,
+static void interleave(const ArrayNode *node, const FxSize *index, const FxSize *extra,
                        FxSize *operandIndex) {
   for (size_t i = 0; i < node->operands[0]->rank; i++)
-    if (!cpuHasAxis(node, i))
+    if (!arrayHasAxis(node, i))
       operandIndex[i] = *index++;
   for (size_t i = 0; i < node->axisCount; i++)
     operandIndex[node->axes[i]] = extra[i];
 }
 
-void cpuOperandIndex(const CpuNode *node, size_t which, const FxSize *index, const FxSize *extra,
-                     FxSize *operandIndex) {
-  const CpuNode *operand = node->operands[which];
-  if (node->op == CPU_RESHAPE) {
+void arrayOperandIndex(const ArrayNode *node, size_t which, const FxSize *index,
+                       const FxSize *extra, FxSize *operandIndex) {
+  const ArrayNode *operand = node->operands[which];
+  if (node->op == ARRAY_RESHAPE) {
     reshapeIndex(node, index, operand, operandIndex);
-  } else if (node->op == CPU_REDUCE || node->op == CPU_SCAN) {
+  } else if (node->op == ARRAY_REDUCE || node->op == ARRAY_SCAN) {
     interleave(node, index, extra, operandIndex);
-  } else if ((node->op == CPU_GATHER || node->op == CPU_SCATTER) && !which) {
+  } else if ((node->op == ARRAY_GATHER || node->op == ARRAY_SCATTER) && !which) {
     interleave(node, index + node->operands[node->operandCount - 1]->rank, extra, operandIndex);
-  } else if (node->op == CPU_VIEW) {
+  } else if (node->op == ARRAY_VIEW) {
     memcpy(operandIndex, node->starts, operand->rank * sizeof(FxSize));
     for (size_t i = 0; i < node->rank; i++)
       if (node->axes[i] >= 0)
@@ -67,16 +67,16 @@ void cpuOperandIndex(const CpuNode *node, size_t which, const FxSize *index, con
             fxSizeAdd(operandIndex[node->axes[i]], fxSizeMul(index[i], fxNumber(node->steps[i])));
   } else {
     for (size_t i = 0; i < operand->rank; i++)
-      operandIndex[i] = node->op == CPU_PAD ? fxSizeSub(index[i], node->starts[i]) : index[i];
-    if (node->op == CPU_CONCAT)
+      operandIndex[i] = node->op == ARRAY_PAD ? fxSizeSub(index[i], node->starts[i]) : index[i];
+    if (node->op == ARRAY_CONCAT)
       operandIndex[*node->axes] = fxSizeSub(index[*node->axes], node->starts[which]);
   }
 }
 
-bool cpuIsReordering(const CpuNode *node) {
-  if (node->op != CPU_VIEW)
-    return node->op == CPU_RESHAPE;
-  const CpuNode *operand = node->operands[0];
+bool arrayIsReordering(const ArrayNode *node) {
+  if (node->op != ARRAY_VIEW)
+    return node->op == ARRAY_RESHAPE;
+  const ArrayNode *operand = node->operands[0];
   for (size_t i = 0; i < node->rank; i++)
     if (!fxSizeIs(node->shape[i], 1) &&
         (node->axes[i] < 0 || node->steps[i] != 1 ||
@@ -86,14 +86,14 @@ bool cpuIsReordering(const CpuNode *node) {
                      fxSizeProduct(operand->shape, operand->rank));
 }
 
-void cpuFollowPath(const CpuPath *path, FxSize *index) {
+void arrayFollowPath(const ArrayPath *path, FxSize *index) {
   for (; path->user; path = path->user) {
-    const CpuNode *user = path->user->node;
-    FxSize before[cpuMostAxes];
+    const ArrayNode *user = path->user->node;
+    FxSize before[arrayMostAxes];
     memcpy(before, index, path->node->rank * sizeof *index);
-    if (user->op == CPU_RESHAPE)
+    if (user->op == ARRAY_RESHAPE)
       reshapeIndex(path->node, before, user, index);
-    for (size_t i = 0; user->op == CPU_VIEW && i < user->rank; i++)
+    for (size_t i = 0; user->op == ARRAY_VIEW && i < user->rank; i++)
       index[i] = fxSizeIs(user->shape[i], 1) ? fxNumber(0) : before[user->axes[i]];
   }
 }

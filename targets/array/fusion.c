@@ -4,7 +4,7 @@
 // One pass runs from the results back. A kernel requests its node at a symbolic index; a node that
 // stays unstored passes each request on to its operands. So by its turn a node knows every kernel
 // that wants it, at which indices and how often, and is stored if that would repeat real work.
-#include "targets/cpu/graph/graph.h"
+#include "targets/array/graph.h"
 
 #include <math.h>
 
@@ -18,14 +18,14 @@ static constexpr size_t mostRepeats = 3;
 static constexpr int cheapFormulaCost = 10;
 
 typedef struct Kernel {
-  CpuNode *root;
+  ArrayNode *root;
   size_t size, reducedAxes;
   size_t firstSymbol; // The root's indices are numbered from here.
   uint64_t outerAxes; // The root's axes that its reductions depend on.
 } Kernel;
 
 typedef struct Request {
-  CpuPath path;
+  ArrayPath path;
   Kernel *kernel;
   const FxSize *index;
   double count; // How many times the kernel needs a value.
@@ -47,26 +47,26 @@ typedef struct Facts {
 } Facts;
 
 typedef struct Fusion {
-  CpuGraph *graph;
+  ArrayGraph *graph;
   Facts *facts;
   FxMap requests;
 } Fusion;
 
-static bool isFree(const CpuNode *node) {
-  return node->op == CPU_VIEW || node->op == CPU_RESHAPE || node->op == CPU_PAD ||
-         node->op == CPU_CONSTANT || node->op == CPU_INDEX;
+static bool isFree(const ArrayNode *node) {
+  return node->op == ARRAY_VIEW || node->op == ARRAY_RESHAPE || node->op == ARRAY_PAD ||
+         node->op == ARRAY_CONSTANT || node->op == ARRAY_INDEX;
 }
 
-static void gatherFacts(Fusion *fusion, const CpuNode *node) {
+static void gatherFacts(Fusion *fusion, const ArrayNode *node) {
   Facts *facts = &fusion->facts[node->id];
-  bool isElementwise = cpuIsElementwise(node->op);
-  facts->isStatistic = node->op == CPU_REDUCE && !node->isUnrolled;
-  facts->isEpilogue = cpuIsContraction(node->op);
-  int cost = isElementwise ? cpuOpcodeCost(node->op) : isFree(node) ? 0 : cheapFormulaCost + 1;
+  bool isElementwise = arrayIsElementwise(node->op);
+  facts->isStatistic = node->op == ARRAY_REDUCE && !node->isUnrolled;
+  facts->isEpilogue = arrayIsContraction(node->op);
+  int cost = isElementwise ? arrayOpcodeCost(node->op) : isFree(node) ? 0 : cheapFormulaCost + 1;
   for (size_t i = 0; i < node->operandCount; i++) {
     const Facts *operand = &fusion->facts[node->operands[i]->id];
     cost = cost > cheapFormulaCost ? cost : cost + operand->formulaCost;
-    if (isElementwise || cpuIsReordering(node)) {
+    if (isElementwise || arrayIsReordering(node)) {
       facts->isStatistic |= operand->isStatistic;
       facts->isEpilogue |= operand->isEpilogue;
     }
@@ -74,7 +74,7 @@ static void gatherFacts(Fusion *fusion, const CpuNode *node) {
   // The statistic has to wait for the whole contraction.
   for (size_t i = 0; i < node->operandCount; i++) {
     const Facts *operand = &fusion->facts[node->operands[i]->id];
-    facts->isSpread = node->op == CPU_VIEW && operand->isStatistic && !facts->isStatistic;
+    facts->isSpread = node->op == ARRAY_VIEW && operand->isStatistic && !facts->isStatistic;
     facts->isEpilogue &= !(isElementwise && operand->isSpread);
   }
   facts->formulaCost = cost;
@@ -82,8 +82,8 @@ static void gatherFacts(Fusion *fusion, const CpuNode *node) {
 
 static void request(Fusion *fusion, Request wanted) {
   FxArena *arena = fusion->graph->arena;
-  const CpuNode *node = wanted.path.node;
-  FxSize key[cpuMostAxes + 2] = {fxNumber((intptr_t)wanted.kernel), fxNumber((int64_t)node->id)};
+  const ArrayNode *node = wanted.path.node;
+  FxSize key[arrayMostAxes + 2] = {fxNumber((intptr_t)wanted.kernel), fxNumber((int64_t)node->id)};
   for (size_t i = 0; i < node->rank; i++)
     key[i + 2] = wanted.index[i];
   void **slot = fxMapSlotBytes(arena, &fusion->requests, key, (node->rank + 2) * sizeof *key);
@@ -108,51 +108,51 @@ static FxSize newIndex(Fusion *fusion, FxSize extent) {
 }
 
 // Starts a kernel over the elements of `node`, and returns its first request.
-static Request *startKernel(Fusion *fusion, CpuNode *node) {
+static Request *startKernel(Fusion *fusion, ArrayNode *node) {
   FxArena *arena = fusion->graph->arena;
   Kernel kernel = {node, .firstSymbol = fusion->graph->pool.symbolCount};
   FxSize *index = FX_NEW(arena, FxSize, node->rank);
   for (size_t i = 0; i < node->rank; i++)
     index[i] = newIndex(fusion, node->shape[i]);
-  Request first = {{node}, fxArenaCopy(arena, &kernel, sizeof kernel), index, cpuElements(node)};
+  Request first = {{node}, fxArenaCopy(arena, &kernel, sizeof kernel), index, arrayElements(node)};
   return fxArenaCopy(arena, &first, sizeof first);
 }
 
 // Passes a request for a node that is computed in place on to its operands.
 static void forward(Fusion *fusion, const Request *from) {
-  const CpuNode *node = from->path.node;
-  FxSize extra[cpuMostAxes], index[cpuMostAxes];
+  const ArrayNode *node = from->path.node;
+  FxSize extra[arrayMostAxes], index[arrayMostAxes];
   Request next = *from;
   next.path.user = &from->path;
   next.index = index;
   next.depth++;
-  next.isOneToOne &= cpuIsElementwise(node->op) || cpuIsReordering(node);
-  next.isGuarded |= node->op == CPU_PAD || node->op == CPU_CONCAT || node->op == CPU_GATHER;
+  next.isOneToOne &= arrayIsElementwise(node->op) || arrayIsReordering(node);
+  next.isGuarded |= node->op == ARRAY_PAD || node->op == ARRAY_CONCAT || node->op == ARRAY_GATHER;
   from->kernel->size += !isFree(node);
-  if (fusion->facts[node->id].requestCount > 1 && cpuIsElementwise(node->op) && from->depth)
-    next.repeatedCost += cpuOpcodeCost(node->op);
+  if (fusion->facts[node->id].requestCount > 1 && arrayIsElementwise(node->op) && from->depth)
+    next.repeatedCost += arrayOpcodeCost(node->op);
   if (fusion->facts[node->id].isStatistic && !isFree(node))
-    next.count = fmin(next.count, cpuElements(node));
-  for (size_t i = 0; (node->op == CPU_REDUCE || node->op == CPU_GATHER) && i < node->axisCount;
+    next.count = fmin(next.count, arrayElements(node));
+  for (size_t i = 0; (node->op == ARRAY_REDUCE || node->op == ARRAY_GATHER) && i < node->axisCount;
        i++) {
     FxSize extent = node->operands[0]->shape[node->axes[i]];
     extra[i] = newIndex(fusion, extent);
-    next.count *= node->op == CPU_REDUCE ? cpuEstimate(extent) : 1;
+    next.count *= node->op == ARRAY_REDUCE ? arrayEstimate(extent) : 1;
   }
   for (size_t i = 0; i < node->operandCount; i++) {
     next.path.node = node->operands[i];
-    cpuOperandIndex(node, i, from->index, extra, index);
+    arrayOperandIndex(node, i, from->index, extra, index);
     request(fusion, next);
   }
 }
 
 // Has each operand of `node` read whole by a loop nest of its own.
-static void requestWhole(Fusion *fusion, const CpuNode *node) {
+static void requestWhole(Fusion *fusion, const ArrayNode *node) {
   for (size_t i = 0; i < node->operandCount; i++) {
     Request *whole = startKernel(fusion, node->operands[i]);
-    whole->takesNoWork = cpuIsContraction(node->op);
-    whole->isGuarded = node->op == CPU_SCATTER || node->op == CPU_SCAN;
-    whole->count *= node->op == CPU_SCATTER && i > 1 ? 2 : 1;
+    whole->takesNoWork = arrayIsContraction(node->op);
+    whole->isGuarded = node->op == ARRAY_SCATTER || node->op == ARRAY_SCAN;
+    whole->count *= node->op == ARRAY_SCATTER && i > 1 ? 2 : 1;
     request(fusion, *whole);
   }
 }
@@ -176,17 +176,17 @@ static void collectAxis(const FxAtom *atom, void *data) {
 
 // Whether the kernel can order its loops so that it computes each value of a statistic once.
 static bool claimOuterAxes(const Request *wanted) {
-  const CpuNode *node = wanted->path.node;
+  const ArrayNode *node = wanted->path.node;
   Kernel *kernel = wanted->kernel;
   AxisSet set = {kernel};
   for (size_t i = 0; i < node->rank; i++)
     fxSizeVisit(wanted->index[i], collectAxis, &set);
   double count = 1;
   for (size_t i = 0; i < kernel->root->rank; i++)
-    count *= set.axes >> i & 1 ? cpuEstimate(kernel->root->shape[i]) : 1;
+    count *= set.axes >> i & 1 ? arrayEstimate(kernel->root->shape[i]) : 1;
   // A statistic of the whole tensor would leave a large kernel to one thread.
-  bool isShared = count > 1 || cpuElements(kernel->root) <= 1 << 14;
-  if (wanted->isGuarded || set.hasOthers || count > cpuElements(node) || !isShared ||
+  bool isShared = count > 1 || arrayElements(kernel->root) <= 1 << 14;
+  if (wanted->isGuarded || set.hasOthers || count > arrayElements(node) || !isShared ||
       kernel->root->fused || (kernel->outerAxes && kernel->outerAxes != set.axes))
     return false;
   kernel->outerAxes = set.axes;
@@ -194,17 +194,18 @@ static bool claimOuterAxes(const Request *wanted) {
 }
 
 // Whether computing `node` again reads no more than loading it would.
-static bool hasOneFullOperand(const CpuNode *node) {
+static bool hasOneFullOperand(const ArrayNode *node) {
   size_t count = 0;
   for (size_t i = 0; i < node->operandCount; i++) {
-    const CpuNode *operand = node->operands[i];
-    count += operand->op != CPU_CONSTANT &&
-             (operand->op != CPU_VIEW || cpuElements(operand->operands[0]) >= cpuElements(node));
+    const ArrayNode *operand = node->operands[i];
+    count +=
+        operand->op != ARRAY_CONSTANT &&
+        (operand->op != ARRAY_VIEW || arrayElements(operand->operands[0]) >= arrayElements(node));
   }
   return count <= 1;
 }
 
-static bool fits(const Fusion *fusion, const CpuNode *node, const Request *wanted) {
+static bool fits(const Fusion *fusion, const ArrayNode *node, const Request *wanted) {
   const Facts *facts = &fusion->facts[node->id];
   if (wanted->depth >= deepestKernel)
     return false;
@@ -214,26 +215,26 @@ static bool fits(const Fusion *fusion, const CpuNode *node, const Request *wante
     return false;
   if (facts->requestCount > 1)
     return facts->requestCount <= mostRepeats && wanted->kernel == facts->requests->kernel &&
-           cpuIsElementwise(node->op) && !facts->isEpilogue && !facts->isStatistic &&
-           hasOneFullOperand(node) && wanted->count < 1.5 * cpuElements(node) &&
-           wanted->repeatedCost + cpuOpcodeCost(node->op) <= mostRepeatedCost;
-  bool isRepeated = wanted->count >= 1.5 * cpuElements(node);
-  if (node->op == CPU_REDUCE && node->isUnrolled)
+           arrayIsElementwise(node->op) && !facts->isEpilogue && !facts->isStatistic &&
+           hasOneFullOperand(node) && wanted->count < 1.5 * arrayElements(node) &&
+           wanted->repeatedCost + arrayOpcodeCost(node->op) <= mostRepeatedCost;
+  bool isRepeated = wanted->count >= 1.5 * arrayElements(node);
+  if (node->op == ARRAY_REDUCE && node->isUnrolled)
     return !isRepeated && wanted->isOneToOne && !wanted->kernel->root->fused;
-  if (node->op == CPU_REDUCE || (facts->isStatistic && isRepeated))
+  if (node->op == ARRAY_REDUCE || (facts->isStatistic && isRepeated))
     return wanted->kernel->reducedAxes + node->axisCount <= mostReducedAxes &&
            claimOuterAxes(wanted);
-  return !isRepeated || (node->op == CPU_CAST && !facts->isEpilogue);
+  return !isRepeated || (node->op == ARRAY_CAST && !facts->isEpilogue);
 }
 
-static bool isAlwaysStored(const CpuNode *node) {
-  return node->op == CPU_INPUT || node->op == CPU_DATA || node->op == CPU_SCATTER ||
-         node->op == CPU_SCAN || node->op == CPU_ARGSORT ||
-         (node->op == CPU_CONCAT && node->operandCount > 2);
+static bool isAlwaysStored(const ArrayNode *node) {
+  return node->op == ARRAY_INPUT || node->op == ARRAY_DATA || node->op == ARRAY_SCATTER ||
+         node->op == ARRAY_SCAN || node->op == ARRAY_ARGSORT ||
+         (node->op == ARRAY_CONCAT && node->operandCount > 2);
 }
 
 // A contraction with one user, element for element, runs that user's kernel on each finished tile.
-static void placeContraction(Fusion *fusion, CpuNode *node) {
+static void placeContraction(Fusion *fusion, ArrayNode *node) {
   const Facts *facts = &fusion->facts[node->id];
   const Request *only = facts->requestCount == 1 ? facts->requests : nullptr;
   if (node->isStored || !only || !only->isOneToOne || only->kernel->root->fused ||
@@ -245,16 +246,16 @@ static void placeContraction(Fusion *fusion, CpuNode *node) {
   requestWhole(fusion, node);
 }
 
-static void place(Fusion *fusion, CpuNode *node) {
+static void place(Fusion *fusion, ArrayNode *node) {
   Request *requests = fusion->facts[node->id].requests;
   node->isStored |= isAlwaysStored(node);
   // Updates that may read the base are computed first, which lets the scatter work in place.
-  if (node->op == CPU_SCATTER && node->operands[0]->userCount > 1)
+  if (node->op == ARRAY_SCATTER && node->operands[0]->userCount > 1)
     node->operands[1]->isStored |=
         fusion->facts[node->operands[1]->id].formulaCost > cheapFormulaCost;
   for (const Request *wanted = requests; wanted && !node->isStored; wanted = wanted->next)
     node->isStored = !fits(fusion, node, wanted);
-  if (isAlwaysStored(node) || (node->isStored && node->op == CPU_CONCAT)) {
+  if (isAlwaysStored(node) || (node->isStored && node->op == ARRAY_CONCAT)) {
     requestWhole(fusion, node);
     return;
   }
@@ -263,20 +264,20 @@ static void place(Fusion *fusion, CpuNode *node) {
     requests->isOneToOne = true;
   }
   for (const Request *wanted = requests; wanted; wanted = wanted->next) {
-    wanted->kernel->reducedAxes += node->op == CPU_REDUCE ? node->axisCount : 0;
+    wanted->kernel->reducedAxes += node->op == ARRAY_REDUCE ? node->axisCount : 0;
     forward(fusion, wanted);
   }
 }
 
-void cpuFuse(CpuGraph *graph) {
+void arrayFuse(ArrayGraph *graph) {
   Fusion fusion = {graph, FX_NEW(graph->arena, Facts, graph->nodes.count)};
   FX_EACH (node, graph->nodes)
     gatherFacts(&fusion, *node);
   for (size_t i = graph->nodes.count; i--;) {
-    CpuNode *node = graph->nodes.items[i];
+    ArrayNode *node = graph->nodes.items[i];
     if (!node->isResult && !fusion.facts[i].requests)
       node->isStored = false;
-    else if (cpuIsContraction(node->op))
+    else if (arrayIsContraction(node->op))
       placeContraction(&fusion, node);
     else
       place(&fusion, node);

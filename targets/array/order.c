@@ -1,0 +1,75 @@
+// Puts the loops of a nest in order, and merges those that walk memory as one.
+#include "targets/array/nest.h"
+
+// Positive if the accesses that move with both loops mostly take longer steps along `a`.
+static double compareLoops(const ArrayNest *nest, const ArrayLoop *a, const ArrayLoop *b) {
+  double vote = 0;
+  FX_EACH (item, nest->exprs) {
+    const ArrayExpr *expr = *item;
+    FxSize alongA, alongB;
+    if (!arrayIsAccess(expr) || !arrayStride(nest, expr->size, a, &alongA) ||
+        !arrayStride(nest, expr->size, b, &alongB) || fxSizeIs(alongA, 0) || fxSizeIs(alongB, 0))
+      continue;
+    double difference = arrayEstimate(alongA) - arrayEstimate(alongB);
+    vote += (difference > 0) - (difference < 0);
+  }
+  return vote;
+}
+
+static void moveLoop(ArrayLoops *loops, size_t from, size_t to) {
+  ArrayLoop *loop = loops->items[from];
+  for (; from != to; from += from < to ? 1 : -1)
+    loops->items[from] = loops->items[from < to ? from + 1 : from - 1];
+  loops->items[to] = loop;
+}
+
+void arraySortLoops(const ArrayNest *nest, ArrayLoops *loops) {
+  for (size_t i = 1; i < loops->count; i++) {
+    size_t place = i;
+    for (size_t j = i; j--;) {
+      double vote = compareLoops(nest, loops->items[i], loops->items[j]);
+      if (vote < 0)
+        break;
+      place = vote > 0 ? j : place;
+    }
+    moveLoop(loops, i, place);
+  }
+}
+
+static bool walkAsOne(const ArrayNest *nest, const ArrayLoop *outer, const ArrayLoop *inner) {
+  FX_EACH (expr, nest->exprs) {
+    FxSize big, small;
+    if (!arrayStride(nest, (*expr)->size, outer, &big) ||
+        !arrayStride(nest, (*expr)->size, inner, &small) ||
+        !fxSizeEqual(big, fxSizeMul(small, inner->extent)))
+      return false;
+  }
+  return true;
+}
+
+static void mergeNeighbours(ArrayNest *nest, ArrayLoops *loops) {
+  for (size_t i = loops->count; i-- > 1;) {
+    ArrayLoop *outer = loops->items[i - 1], *inner = loops->items[i];
+    if (!walkAsOne(nest, outer, inner))
+      continue;
+    inner->extent = fxSizeMul(inner->extent, outer->extent);
+    nest->merged |= outer->bit;
+    moveLoop(loops, i - 1, --loops->count);
+  }
+}
+
+void arrayMergeLoops(ArrayNest *nest) {
+  for (size_t group = 0; group < ARRAY_GROUPS; group++)
+    mergeNeighbours(nest, &nest->groups[group]);
+  FX_EACH (expr, nest->exprs)
+    if ((*expr)->op == ARRAY_REDUCE) {
+      arraySortLoops(nest, (*expr)->loops);
+      mergeNeighbours(nest, (*expr)->loops);
+    }
+}
+
+void arrayMoveInside(ArrayLoops *loops, ArrayLoopSet set) {
+  for (size_t i = loops->count, end = loops->count; i--;)
+    if (loops->items[i]->bit & set)
+      moveLoop(loops, i, --end);
+}

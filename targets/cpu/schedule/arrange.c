@@ -1,0 +1,96 @@
+// Decides which loops of a nest threads share, and which one runs in vectors.
+#include "targets/cpu/schedule/arrange.h"
+
+#include "targets/cpu/plan.h"
+
+// Threads share the outer loops of a map that have at least this many positions.
+static constexpr double sharedPositions = 256;
+
+static ArrayLoop *vectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet candidates) {
+  ArrayLoop *chosen = cpuVectorize(nest, machine, candidates);
+  FX_EACH (expr, nest->exprs)
+    for (size_t i = 0; (*expr)->loops && i < (*expr)->loops->count; i++)
+      if ((*expr)->loops->items[i]->width > 1)
+        arrayMoveInside((*expr)->loops, (*expr)->loops->items[i]->bit);
+  return chosen;
+}
+
+static void addRange(ArrayNest *nest, ArrayGroup group, size_t count, int64_t granule) {
+  ArrayLevel level = {nest->groups[group].items, count, group, granule};
+  if (count)
+    FX_PUSH(nest->graph->arena, nest->levels, level);
+}
+
+static void addWholeLoops(ArrayNest *nest, const ArrayLoops *loops, size_t first) {
+  for (size_t i = first; i < loops->count; i++)
+    FX_PUSH(nest->graph->arena, nest->levels, (ArrayLevel){&loops->items[i], 1, ARRAY_GROUPS});
+}
+
+static ArrayLoopSet innermost(const ArrayLoops *loops) {
+  return loops->count ? loops->items[loops->count - 1]->bit : 0;
+}
+
+void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, bool isOrdered) {
+  ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
+  arrayMergeLoops(nest);
+  ArrayLoopSet candidates = arrayLoopSet(loops), outer = candidates;
+  if (isOrdered) {
+    // Lanes may be stored together only if they cannot meet.
+    FxSize stride;
+    bool isApart = loops->count &&
+                   arrayStride(nest, nest->root->size, loops->items[loops->count - 1], &stride) &&
+                   !fxSizeIs(stride, 0);
+    candidates = isApart ? innermost(loops) : 0;
+    outer = 0;
+  }
+  const ArrayLoop *vector = vectorize(nest, machine, candidates);
+  arrayMoveInside(loops, vector ? vector->bit : 0);
+  FX_EACH (expr, nest->exprs)
+    outer &= (*expr)->loops ? (*expr)->uses : outer;
+  arrayMoveInside(loops, ~outer);
+
+  size_t shared = 0;
+  for (double positions = 1;
+       shared < loops->count && loops->items[shared]->bit & outer && positions < sharedPositions;)
+    positions *= arrayEstimate(loops->items[shared++]->extent);
+  addRange(nest, ARRAY_BATCH, shared, shared ? loops->items[shared - 1]->width : 1);
+  addWholeLoops(nest, loops, shared);
+}
+
+void cpuArrangeRows(ArrayNest *nest, const CpuMachine *machine) {
+  ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
+  loops->items[1]->width = cpuLanes(machine, FX_F32);
+  addRange(nest, ARRAY_BATCH, 1, 1);
+  addWholeLoops(nest, loops, 1);
+}
+
+bool cpuArrangeBlock(ArrayNest *nest, const CpuMachine *machine, int64_t laneGranule,
+                     int64_t rowGranule) {
+  ArrayLoops *rows = &nest->groups[ARRAY_ROWS], *lanes = &nest->groups[ARRAY_LANES];
+  arrayMergeLoops(nest);
+  ArrayLoop *vector = vectorize(
+      nest, machine, innermost(lanes) | (rowGranule ? innermost(rows) : arrayLoopSet(rows)));
+  bool hasVectorRows = vector && vector->bit & arrayLoopSet(rows), areRowsInside = hasVectorRows;
+  if (vector)
+    vector->width = cpuMin(vector->width, cpuLanes(machine, FX_F32));
+
+  // Packing windows: with the channels innermost, the edge masks and the runs of lanes stay put.
+  const ArrayLoop *longest = vector;
+  if (!rowGranule && !hasVectorRows && lanes->count > 1 && rows->count) {
+    longest = rows->items[0];
+    areRowsInside = arrayEstimate(longest->extent) >= 8;
+  }
+  if (!rowGranule && areRowsInside)
+    arrayMoveInside(rows, longest->bit);
+
+  addRange(nest, ARRAY_BATCH, nest->groups[ARRAY_BATCH].count, 1);
+  if (areRowsInside)
+    addRange(nest, ARRAY_LANES, lanes->count, laneGranule);
+  if (rowGranule)
+    addRange(nest, ARRAY_ROWS, rows->count, hasVectorRows ? rowGranule : 1);
+  else
+    addWholeLoops(nest, rows, 0);
+  if (!areRowsInside)
+    addRange(nest, ARRAY_LANES, lanes->count, laneGranule);
+  return hasVectorRows;
+}
