@@ -171,6 +171,8 @@ static bool runsOnDevice(MlirOperation op) {
 static constexpr char nodeRule[] = "a graph holds fx ops and device compute ops";
 
 bool fxVerifyGraph(MlirOperation op) {
+  if (!*fxGraphName(op))
+    return fxOpError(op, "a graph needs a name");
   if (!fxVerifyArgumentAttributes(op) || !verifyRanks((Types){ARGUMENTS, op}))
     return false;
   if (fxHas(op, "fx.results"))

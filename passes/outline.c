@@ -21,6 +21,7 @@ typedef struct Outliner {
   Forms *forms; // By value.
   MlirOperation graph, output;
   FxMap copies;
+  FxOperations hostGraphs;
   uint32_t writes; // How many host calls so far may have written a tensor.
 
   // The stage that is being built.
@@ -242,9 +243,7 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
   for (size_t i = 0; i < results.count; i++)
     outliner->forms[outliner->leaving.items[i]->index].onHost =
         mlirOperationGetResult(call, (intptr_t)i);
-  // A claimed module or chain that came back to the host runs as the calls that it stood for.
-  FX_EACH_OP (op, outliner->body)
-    fxInlineCall(run, &outliner->copies, op);
+  FX_PUSH(run->arena, outliner->hostGraphs, graph);
 }
 
 static void buildStage(Outliner *outliner, const FxStage *stage) {
@@ -282,6 +281,11 @@ bool fxOutline(FxPassRun *run, MlirOperation graph) {
   FX_EACH_BACKWARD (node, flow)
     if (node->side == FX_SIDE_DEVICE || node->side == FX_SIDE_FLOATING)
       mlirOperationDestroy(node->op);
+  // A claimed module or chain that came back to the host runs as the calls that it stood for. This
+  // erases values that the flow holds, so it comes last.
+  FX_EACH (hostGraph, outliner.hostGraphs)
+    FX_EACH_OP (op, fxOpBody(*hostGraph))
+      fxInlineCall(run, &outliner.copies, op);
   run->hasUnusedGraphs = true;
   return true;
 }

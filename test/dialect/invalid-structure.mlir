@@ -149,3 +149,10 @@ fx.graph @f(%x: tensor<f32>) {
   %h = device.to_host %x : tensor<f32>
   fx.output
 }
+
+// -----
+
+// expected-error @+1 {{a graph needs a name}}
+fx.graph @""() {
+  fx.output
+}

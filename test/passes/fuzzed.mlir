@@ -31,3 +31,16 @@ fx.graph @claimed_constant() -> tensor<f32> {
   %0 = fx.call_function "f"() {fx.annotation = {placement = "constant"}, fx.claimed} : () -> tensor<f32>
   fx.output %0 : tensor<f32>
 }
+
+// -----
+
+// The launch reads the result of a call that is inlined into its host graph.
+fx.graph @module_on_the_host() -> tensor<f32> {
+  %0 = fx.call_module "m"() {fx.body = @body} : () -> tensor<f32>
+  %1 = device.sin %0 : tensor<f32>
+  fx.output %1 : tensor<f32>
+}
+fx.graph private @body() -> tensor<f32> {
+  %0 = fx.call_function "f"() : () -> tensor<f32>
+  fx.output %0 : tensor<f32>
+}
