@@ -181,15 +181,11 @@ static void runRowBlock(Block *block, CpuRange all) {
 
 // Fills the scratch with what serves all rows.
 static void prepare(const Block *block) {
-  auto matmul = &block->step->matmul;
-  CpuRange depth = {0, matmul->product.depth};
   if (block->work->isResident)
-    pack(block, depth);
+    pack(block, (CpuRange){0, block->step->matmul.product.depth});
   if (hasLeftovers(block))
     cpuPackDots(block->worker, block->step,
                 (CpuRange){block->lanes.end - block->work->leftovers, block->lanes.end});
-  if (matmul->hasWindows)
-    listOffsets(&matmul->depthWalk, depth, (int64_t *)block->worker->scratch[CPU_SCORES]);
 }
 
 static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, CpuWorker *worker) {
@@ -205,6 +201,9 @@ static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, Cp
   block.lanes.end =
       block.panels.end < work->panels ? block.starts[cpuLength(block.panels)] : step->lanes;
   worker->frame.ranges[ARRAY_BATCH] = (CpuRange){block.batch, block.batch + 1};
+  if (step->matmul.hasWindows && worker->packedStep != step)
+    listOffsets(&step->matmul.depthWalk, (CpuRange){0, product->depth},
+                (int64_t *)worker->scratch[CPU_SCORES]);
   if (!cpuHasPacked(worker, work->packer, number))
     prepare(&block);
 
