@@ -5,11 +5,11 @@ import functools
 import gc
 import itertools
 import resource
+import signal
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from signal import SIGINT
 
 import pytest
 import torch
@@ -100,11 +100,14 @@ def test_data_loader_workers_call_and_compile():
         assert launches == 2
 
 
-def test_ctrl_c_is_honoured_between_launches():
+def test_ctrl_c_is_honoured_between_launches(request):
+    # A shell starts its background jobs with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     root = make_fx(lambda x: ((x * 2).flip(0) * 2).flip(0) * 2)(torch.ones(2))
     executable = Program(fxmlir.to_mlir(root), root, Options(host=("aten.flip*",)))._executable
     # These two host calls are C functions, since Python code would notice the signal by itself.
-    signals = map(_thread.interrupt_main, [SIGINT])
+    signals = map(_thread.interrupt_main, [signal.SIGINT])
     press = functools.partial(next, zip([torch.ones(2)], signals, strict=True))
     reached = []
     with pytest.raises(KeyboardInterrupt):
