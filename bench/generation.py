@@ -12,19 +12,14 @@ from tables import figure, ratio
 
 MODEL = "distilbert/distilgpt2"
 TOKENS = 64
-PROMPTS = [
-    "To bake bread, you first need",
-    "In a quiet village at the foot of the mountains, an old clockmaker opened his shop and",
-]
+PROMPT = "In a quiet village at the foot of the mountains, an old clockmaker opened his shop and"
 CACHES = {"default": {}, "static": {"cache_implementation": "static", "max_cache_len": 2 * TOKENS}}
 
 
 def generation(cache: str) -> Work:
-    """One call generates for each prompt. Every token must be eager's."""
-    model, tokenizer = (
-        hf.AutoModelForCausalLM.from_pretrained(MODEL),
-        hf.AutoTokenizer.from_pretrained(MODEL),
-    )
+    """One call generates all the tokens. Every token must be eager's."""
+    model = hf.AutoModelForCausalLM.from_pretrained(MODEL)
+    tokenizer = hf.AutoTokenizer.from_pretrained(MODEL)
     settings = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS, **CACHES[cache]}
     generator = copy.copy(model)
 
@@ -37,7 +32,7 @@ def generation(cache: str) -> Work:
             **settings,
         )
 
-    inputs = [(tokenizer(prompt, return_tensors="pt").input_ids,) for prompt in PROMPTS]
+    inputs = [(tokenizer(PROMPT, return_tensors="pt").input_ids,)]
     return Work(model.forward, inputs, step, tolerance=0, dynamic=True)
 
 
@@ -55,7 +50,7 @@ def main() -> None:
     rows = [
         [
             cache,
-            *(figure(found.seconds, 1e3 / (TOKENS * len(PROMPTS))) for found in row.values()),
+            *(figure(found.seconds, 1e3 / TOKENS) for found in row.values()),
             figure(ratio(row, ["eager"], "seconds"), unit="x"),
         ]
         for cache, row in results.items()

@@ -8,21 +8,10 @@ import subprocess
 import torch
 
 import fxmlir
+from fxmlir import spelling
 from harness import ROOT
 
 LIBRARIES = "/usr/lib/llvm-22/lib"
-TYPES = {
-    torch.bool: "i1",
-    torch.uint8: "i8",
-    torch.int8: "i8",
-    torch.int16: "i16",
-    torch.int32: "i32",
-    torch.int64: "i64",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float32: "f32",
-    torch.float64: "f64",
-}
 BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -32,8 +21,9 @@ def documented_pipeline():
 
 
 def tensor_type(shape, dtype):
-    sizes = "".join(f"{size if isinstance(size, int) else '?'}x" for size in shape)
-    return f"tensor<{sizes}{TYPES[dtype]}>"
+    """Upstream has no unsigned type and no size expression."""
+    sizes = [size if isinstance(size, int) else None for size in shape]
+    return spelling.tensor_type(torch.int8 if dtype == torch.uint8 else dtype, sizes)
 
 
 def bits_dtype(dtype):
