@@ -8,7 +8,7 @@ import pytest
 from sweep import read_results
 
 # A few entries for each family of rules.
-CORE = """addmm amax argmax cat clamp cumsum div.floor_rounding index_add index_put log_softmax
+CORE = """addmm amax argmax cat clamp cumsum div.floor_rounding index_add index_copy log_softmax
     nn.functional.conv_transpose2d nn.functional.group_norm nn.functional.interpolate.bilinear
     nn.functional.avg_pool2d nn.functional.pad.reflect nn.functional.softplus sort unfold where"""
 
@@ -35,13 +35,13 @@ def test_some_ops_of_each_family(swept):
     ("arguments", "on_device"),
     [
         ("op_db.py float32", 450),
-        ("op_db.py bfloat16 --samples=6", 400),
-        ("op_db.py int64 --samples=6", 300),
-        ("op_db.py bool --samples=6", 250),
+        ("op_db.py bfloat16 --samples=6", 450),
+        ("op_db.py int64 --samples=6", 360),
+        ("op_db.py bool --samples=6", 260),
         ("op_db.py float32 --dynamic --samples=3", 300),
-        ("op_db.py float32 --backward --samples=4", 300),
-        ("module_db.py float32 --samples=6", 90),
-        ("module_db.py float32 --backward --samples=3", 80),
+        ("op_db.py float32 --backward --samples=4", 400),
+        ("module_db.py float32 --samples=6", 100),
+        ("module_db.py float32 --backward --samples=3", 100),
     ],
 )
 def test_every_entry(swept, arguments, on_device):
