@@ -6,16 +6,27 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <string.h>
 #include <time.h>
 
 static clock_t start;
 
+// `getrusage` would give the peak of the parent, if that is higher.
+static long peakBytes(void) {
+  FILE *status = fopen("/proc/self/status", "r");
+  if (!status)
+    err(1, "/proc/self/status");
+  long kibibytes = 0;
+  for (char line[256]; fgets(line, sizeof line, status);)
+    if (!strncmp(line, "VmHWM:", strlen("VmHWM:")))
+      kibibytes = strtol(line + strlen("VmHWM:"), nullptr, 10);
+  fclose(status);
+  return kibibytes * 1024;
+}
+
 static void report(const char *separator, const char *stage) {
   double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  printf("%s\"%s\": [%g, %ld]", separator, stage, seconds, usage.ru_maxrss * 1024);
+  printf("%s\"%s\": [%g, %ld]", separator, stage, seconds, peakBytes());
   start = clock();
 }
 
