@@ -22,7 +22,7 @@ def documented_pipeline():
 
 def tensor_type(shape, dtype):
     """Upstream has no unsigned type and no size expression."""
-    sizes = [size if isinstance(size, int) else None for size in shape]
+    sizes = tuple(size if isinstance(size, int) else None for size in shape)
     return spelling.tensor_type(torch.int8 if dtype == torch.uint8 else dtype, sizes)
 
 
