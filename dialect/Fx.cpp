@@ -25,8 +25,9 @@ void FxDialect::initialize() {
       >();
 }
 
-LogicalResult FxDialect::verifyOperationAttribute(Operation *op, NamedAttribute named) {
-  return success(fxVerifyAttribute(wrap(op), named.getName().data(), wrap(named.getValue())));
+LogicalResult FxDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  return success(
+      fxVerifyAttribute(wrap(op), attribute.getName().data(), wrap(attribute.getValue())));
 }
 
 LogicalResult SizesAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
