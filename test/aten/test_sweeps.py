@@ -38,7 +38,7 @@ def test_some_ops_of_each_family(swept):
         ("op_db.py bfloat16 --samples=6", 450),
         ("op_db.py int64 --samples=6", 360),
         ("op_db.py bool --samples=6", 260),
-        ("op_db.py float32 --dynamic --samples=3", 300),
+        ("op_db.py float32 --dynamic --samples=3", 400),
         ("op_db.py float32 --backward --samples=4", 400),
         ("module_db.py float32 --samples=6", 100),
         ("module_db.py float32 --backward --samples=3", 100),
