@@ -98,7 +98,7 @@ def minilm_at(length: int, is_dynamic: bool) -> Work:
 CASES: dict[str, Callable[[], Work]] = {
     "batch_1/mlp": partial(inference, models.mlp, batch=1),
     "batch_1/minilm_8": partial(inference, models.minilm, length=8),
-    "batch_1/resnet18_64": partial(inference, models.resnet18, size=64),
+    "batch_1/resnet18_96": partial(inference, models.resnet18, size=96),
     "batch_32/mlp": partial(inference, models.mlp, batch=32),
     "batch_32/minilm": partial(inference, models.minilm, batch=32),
     "batch_32/resnet18_64": partial(inference, models.resnet18, size=64, batch=32),
