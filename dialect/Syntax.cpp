@@ -236,12 +236,12 @@ void printSizes(AsmPrinter &printer, ArrayRef<StringAttr> expressions) {
   llvm::interleaveComma(expressions, printer, [&](StringAttr size) { printSize(printer, size); });
 }
 
-ParseResult GraphOp::parse(OpAsmParser &parser, OperationState &state) {
+ParseResult GraphOp::parse(OpAsmParser &parser, OperationState &result) {
   auto makeType = [](Builder &builder, ArrayRef<Type> inputs, ArrayRef<Type> results, auto,
                      std::string &) { return builder.getFunctionType(inputs, results); };
   return function_interface_impl::parseFunctionOp(
-      parser, state, /*allowVariadic=*/false, getFunctionTypeAttrName(state.name), makeType,
-      getArgAttrsAttrName(state.name), getResAttrsAttrName(state.name));
+      parser, result, /*allowVariadic=*/false, getFunctionTypeAttrName(result.name), makeType,
+      getArgAttrsAttrName(result.name), getResAttrsAttrName(result.name));
 }
 
 void GraphOp::print(OpAsmPrinter &printer) {
