@@ -20,7 +20,7 @@ get_target_property(archive MLIRFuncDialect LOCATION)
 file(STRINGS ${archive} builtByClang REGEX "IsTerminator<Empty>" LIMIT_COUNT 1)
 if(builtByClang AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(FxMlir INTERFACE
-    "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include ${PROJECT_SOURCE_DIR}/dialect/TraitIds.h>")
+    "$<$<COMPILE_LANGUAGE:CXX>:--include=${PROJECT_SOURCE_DIR}/dialect/TraitIds.h>")
 endif()
 
 # Generates `output` in the current binary folder from `input`. The other arguments are flags.

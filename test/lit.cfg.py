@@ -4,15 +4,26 @@ In a RUN line, `fx-opt` runs both that tool and stock mlir-opt with the plugin, 
 they agree. `%bin/fx-opt` is the tool alone. LLVM's tools are on the path without a version.
 """
 
+import atexit
 import os
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import lit.formats
 
 config, parameters = globals()["config"], globals()["lit_config"].params
-tests = Path(__file__).resolve().parent
-build = Path(parameters.get("build", tests.parent / "build"))
+here = Path(__file__).resolve().parent
+
+# RUN lines split at spaces, so they see the checkout and the build through plain names.
+links = Path(tempfile.mkdtemp())
+atexit.register(shutil.rmtree, links)
+tests, build = links / "source/test", links / "build"
+tests.parent.symlink_to(here.parent)
+build.symlink_to(Path(parameters.get("build", here.parent / "build")).resolve())
+python = links / "python"
+python.symlink_to(Path(sys.executable).resolve())
 llvm = Path(parameters.get("llvm", "/usr/lib/llvm-22/bin"))
 
 config.name = "fxmlir"
@@ -27,11 +38,11 @@ config.environment["PATH"] = os.pathsep.join([str(llvm), os.environ["PATH"]])
 if parameters.get("sanitize"):
     both = f"{build}/bin/fx-opt"
 else:
-    both = f"{sys.executable} -IS {tests}/both_tools.py {build}"
+    both = f"{python} -IS {tests}/both_tools.py {build}"
     config.available_features.add("plugin")
 config.substitutions += [
     (r"(?<![\w/.-])fx-opt\b", both),
-    ("%python", sys.executable),
+    ("%python", str(python)),
     ("%bin", str(build / "bin")),
     ("%lib", str(build / "lib")),
     ("%llvm_lib", str(llvm.parent / "lib")),
