@@ -6,6 +6,7 @@ they agree. `%bin/fx-opt` is the tool alone. LLVM's tools are on the path withou
 
 import atexit
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -46,4 +47,6 @@ config.substitutions += [
     ("%bin", str(build / "bin")),
     ("%lib", str(build / "lib")),
     ("%llvm_lib", str(llvm.parent / "lib")),
+    *((re.escape(f"{link.resolve()}/test"), f"{link}/test") for link in (build, tests.parent)),
 ]
+config.recursiveExpansionLimit = 3  # The last of these apply to what lit makes of %s and %t.
