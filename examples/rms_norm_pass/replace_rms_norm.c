@@ -1,7 +1,7 @@
 // A pass of your own: it replaces each preserved `LlamaRMSNorm` by one `aten.rms_norm`.
 //
-//   FLAGS=$(fxmlir config --pass-cflags --pass-libs)
-//   cc -shared -fPIC replace_rms_norm.c -o libReplaceRmsNorm.so $FLAGS
+//   fxmlir config --pass-cflags --pass-libs |
+//       xargs cc -shared -fPIC replace_rms_norm.c -o libReplaceRmsNorm.so
 //
 //   fxmlir.preserve(LlamaRMSNorm)
 //   torch.compile(model, backend="fxmlir", options={

@@ -1,6 +1,6 @@
 // A whole target: it takes four ops on f32 tensors of fixed shape, and interprets them.
 //
-//   cc -shared -fPIC -O2 $(fxmlir config --cflags) tiny.c -o libtiny.so -lm
+//   fxmlir config --cflags | xargs cc -shared -fPIC -O2 tiny.c -o libtiny.so -lm
 #include <fxmlir/target.h>
 
 #include <math.h>

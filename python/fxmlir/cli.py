@@ -1,7 +1,7 @@
 """The `fxmlir` command."""
 
 import argparse
-import shlex
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,13 +25,20 @@ def _settings() -> dict[str, tuple[str, list[str]]]:
     }
 
 
+def _escaped(word: str) -> str:
+    """For xargs and make. Most paths stay as they are, and so also suit a shell's `$(...)`."""
+    return re.sub(r"""[\s'"\\]""", r"\\\g<0>", word)
+
+
 def _config(arguments: argparse.Namespace) -> int:
     settings = _settings()
-    if arguments.asked:
-        print(" ".join(word for name in arguments.asked for word in settings[name][1]))
+    if arguments.asked == ["plugin"]:
+        print(*settings["plugin"][1])
+    elif arguments.asked:
+        print(*(_escaped(word) for name in arguments.asked for word in settings[name][1]))
     else:
         for name, (_, words) in settings.items():
-            print(f"{name}: {shlex.join(words)}")
+            print(f"{name}:", *map(_escaped, words))
     return 0
 
 

@@ -1,6 +1,7 @@
 """Preserved modules, and the user's own passes that replace them."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -40,7 +41,7 @@ def build_plugin(tmp_path_factory):
     prefix = tmp_path_factory.mktemp("prefix")
     subprocess.run(["cmake", "--install", ROOT / "build", "--prefix", prefix], check=True)
     config = [sys.executable, "-m", "fxmlir", "config", "--pass-cflags", "--pass-libs"]
-    flags = [f"-I{prefix}/include", *subprocess.check_output(config, text=True).split()]
+    flags = [f"-I{prefix}/include", *shlex.split(subprocess.check_output(config, text=True))]
 
     def build(source, folder):
         library = folder / "plugin.so"
