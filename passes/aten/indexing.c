@@ -48,6 +48,15 @@ static FxExpr findSegments(FxExpr starts, FxSize count) {
   return fxSub(fxScan(FX_OP_ADD, fxSlice(marks, 0, fxNumber(0), count, 1), 0), 1);
 }
 
+// PyTorch starts a maximum from a bag's first row, and lets no later NaN replace it.
+static FxExpr dropLaterNans(FxExpr rows, FxExpr bag, FxExpr isKept, FxSize count) {
+  FxExpr position = fxIota(rows->builder, bag->shape, 0);
+  FxExpr none = fxLike(fxPutIntoZeros(position, 0, bag, count), INT64_MAX);
+  FxExpr firsts = fxPut(none, 0, bag, fxWhere(isKept, position, INT64_MAX), FX_OP_MIN);
+  FxExpr isFirst = fxAlong(fxEq(position, fxTake(firsts, 0, bag)), rows, 0);
+  return fxWhere(isFirst, rows, fxWhere(fxEq(rows, rows), rows, -INFINITY));
+}
+
 // The other results serve the backward pass, which has no rule.
 static FxExpr lowerEmbeddingBag(FxAtenCall *call) {
   enum { SUM, MEAN, MAX };
@@ -64,6 +73,8 @@ static FxExpr lowerEmbeddingBag(FxAtenCall *call) {
     rows = fxMul(rows, fxAlong(fxWideArg(call, "per_sample_weights"), rows, 0));
   int64_t mode = fxIntArg(call, "mode");
   rows = fxWhere(fxAlong(isKept, rows, 0), rows, mode == MAX ? -INFINITY : 0);
+  if (mode == MAX)
+    rows = dropLaterNans(rows, bag, isKept, count);
   FxExpr bags = fxPutIntoZeros(rows, 0, bag, count);
   FxExpr sizes = fxAlong(fxPutIntoZeros(fxCast(isKept, rows->dtype), 0, bag, count), bags, 0);
   if (mode == MEAN)

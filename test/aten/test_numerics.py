@@ -143,3 +143,14 @@ def test_histograms_and_smooth_resizing():
         return resized | {"histc": x.round().histc(4, -1, 2)}
 
     check(apply, torch.randn(1, 2, 23, 17))
+
+
+def test_a_bag_keeps_only_the_nans_of_its_first_row():
+    def largest(index, weight, offsets):
+        return {
+            pad: F.embedding_bag(index, weight, offsets, mode="max", padding_idx=pad)
+            for pad in (None, 0)
+        }
+
+    weight = torch.tensor([[math.nan, 1, 1], [2, math.nan, 0], [1, 3, math.nan]])
+    check(largest, torch.tensor([0, 1, 2, 2, 0]), weight, torch.tensor([0, 3, 3]))
