@@ -171,7 +171,6 @@ bool cpuCompileKernels(const CpuKernels *kernels, const CpuMachine *machine, Cpu
   }
   if (!succeeded || cache->bytes > mostCachedBytes) {
     fxArenaFree(&cache->arena);
-    cache->arena = (FxArena){};
     cache->byBitcode = (FxMap){};
     cache->count = cache->bytes = 0;
   }

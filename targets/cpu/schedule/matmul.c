@@ -31,7 +31,7 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDt
   double lanes = arrayEstimate(cpuLaneExtent(form->lanes));
   CpuPlacement from = form->ofLanes;
   bool isDepthContiguous = fxSizeIs(form->ofRows.depthStride, 1);
-  double cycles = form->ofRows.isStrided || form->ofRows.isWalked ? 0 : rows * depth * 0.5;
+  double cycles = form->ofRows.isWalked ? 0 : rows * depth * 0.5;
   if (form->isDot) {
     if (!form->ofRows.isStrided || !isDepthContiguous || cpuLaneExtent(form->lanes).terms ||
         lanes >= vector)
