@@ -3,12 +3,24 @@
 
 #include "support/error.h"
 #include "support/vector.h"
+#include "targets/opencl/blas.h"
 
-#include <clblast_c.h>
 #include <stdlib.h>
 #include <string.h>
 
 static constexpr int64_t largestGroup = 64;
+
+static bool isForked;
+static void noteFork() { isForked = true; }
+static void watchForks() { pthread_atfork(nullptr, nullptr, noteFork); }
+
+bool oclMayCallDriver(FxError *error) {
+  if (isForked && error)
+    fxFail(error, FX_ERROR_FAILED,
+           "OpenCL does not work in a fork of a process that has used it; start workers with "
+           "multiprocessing's 'spawn' or 'forkserver'");
+  return !isForked;
+}
 
 bool oclCheck(cl_int status, const char *action, FxError *error) {
   // clang-format off
@@ -38,6 +50,7 @@ bool oclCheck(cl_int status, const char *action, FxError *error) {
 }
 
 typedef struct Candidate {
+  cl_platform_id platform;
   cl_device_id id;
   cl_device_type type;
   const char *name; // With its platform's.
@@ -56,7 +69,7 @@ static void listPlatform(FxArena *arena, cl_platform_id platform, Candidates *ca
   clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platformName, platformName, nullptr);
   for (cl_uint i = 0; i < count; i++) {
     char name[1024] = {};
-    Candidate candidate = {ids[i]};
+    Candidate candidate = {platform, ids[i]};
     clGetDeviceInfo(ids[i], CL_DEVICE_NAME, sizeof name, name, nullptr);
     clGetDeviceInfo(ids[i], CL_DEVICE_TYPE, sizeof candidate.type, &candidate.type, nullptr);
     candidate.name = fxArenaFormat(arena, "%s (%s)", name, platformName);
@@ -129,8 +142,11 @@ static OclDevice *start(const Candidate *chosen, FxError *error) {
   *device =
       (OclDevice){chosen->id, .features = readFeatures(chosen), .pool = {PTHREAD_MUTEX_INITIALIZER},
                   .launching = PTHREAD_MUTEX_INITIALIZER};
+  clGetDeviceInfo(device->id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof device->pool.largestBuffer,
+                  &device->pool.largestBuffer, nullptr);
+  cl_context_properties platform[] = {CL_CONTEXT_PLATFORM, (intptr_t)chosen->platform, 0};
   cl_int status;
-  device->context = clCreateContext(nullptr, 1, &device->id, nullptr, nullptr, &status);
+  device->context = clCreateContext(platform, 1, &device->id, nullptr, nullptr, &status);
   if (status == CL_SUCCESS)
     device->queue = clCreateCommandQueue(device->context, device->id, 0, &status);
   if (oclCheck(status, chosen->name, error))
@@ -140,6 +156,8 @@ static OclDevice *start(const Candidate *chosen, FxError *error) {
 }
 
 OclDevice *oclOpen(const char *choice, FxError *error) {
+  static pthread_once_t watching = PTHREAD_ONCE_INIT;
+  pthread_once(&watching, watchForks);
   FxArena arena = {};
   const Candidate *chosen = choose(&arena, choice, error);
   OclDevice *device = chosen ? start(chosen, error) : nullptr;
@@ -150,7 +168,7 @@ OclDevice *oclOpen(const char *choice, FxError *error) {
 void oclClose(OclDevice *device) {
   if (device->queue) {
     clFinish(device->queue);
-    CLBlastClearCache(); // Its programs would keep the context alive.
+    oclForgetBlasKernels();
     clReleaseCommandQueue(device->queue);
   }
   if (device->context)

@@ -25,6 +25,7 @@ typedef struct OclPool {
   OclMemory *idle; // The latest to be released comes first.
   size_t liveBytes, peakBytes;
   size_t holders;
+  cl_ulong largestBuffer;
 } OclPool;
 
 typedef struct OclDevice {
@@ -40,6 +41,9 @@ typedef struct OclDevice {
 // `choice` is a position among all devices, "cpu", "gpu" or part of a name. Null prefers a GPU.
 OclDevice *oclOpen(const char *choice, FxError *error);
 void oclClose(OclDevice *device);
+// A driver's threads and mappings do not survive `fork`, so a child of a process that has opened a
+// device must make no call to it. Fills in `error`, if that is not null, and returns false there.
+bool oclMayCallDriver(FxError *error);
 // Returns whether `status`, of OpenCL or CLBlast, is a success. `action` says what gave it.
 bool oclCheck(cl_int status, const char *action, FxError *error);
 
@@ -51,6 +55,7 @@ void oclRelease(OclDevice *device, OclMemory *memory);
 void oclHoldPool(OclDevice *device);
 void oclLetGoOfPool(OclDevice *device);
 bool oclUpload(OclDevice *device, OclMemory *to, const void *from, size_t bytes, FxError *error);
+// Returns when the bytes have arrived.
 bool oclDownload(OclDevice *device, OclMemory *from, void *to, size_t bytes, FxError *error);
 bool oclZero(OclDevice *device, OclMemory *memory, FxError *error);
 bool oclWait(OclDevice *device, FxError *error);

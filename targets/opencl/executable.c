@@ -15,10 +15,10 @@ static bool uploadConstants(OclDevice *device, OclExecutable *executable, const 
       continue;
     size_t bytes = (size_t)executable->sizes.sizes[buffer->bytes].constant;
     OclMemory *memory = executable->constants[i] = oclAllocate(device, bytes, error);
-    ok = memory && oclUpload(device, memory, data + buffer->place, bytes, error) &&
-         oclWait(device, error);
+    ok = memory && oclUpload(device, memory, data + buffer->place, bytes, error);
   }
-  return ok;
+  FxError later; // The queue may read `data` until it has been waited for, even after a failure.
+  return oclWait(device, ok ? error : &later) && ok;
 }
 
 static bool reportLog(const OclDevice *device, OclExecutable *executable, FxError *error) {

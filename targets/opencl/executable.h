@@ -25,7 +25,3 @@ void oclUnload(OclDevice *device, OclExecutable *executable);
 // launch.c
 bool oclLaunch(OclDevice *device, const OclExecutable *executable, const FxLaunchCall *call,
                FxError *error);
-
-// blas.c: queues `memory[2] = memory[0] @ memory[1]`.
-bool oclMultiply(OclDevice *device, bool isF64, const OclProduct *product, OclMemory *const *memory,
-                 FxError *error);

@@ -1,5 +1,6 @@
 // Queues the steps of a plan. Only a plan that can fault waits for them.
 #include "support/error.h"
+#include "targets/opencl/blas.h"
 #include "targets/opencl/executable.h"
 
 typedef struct Run {
@@ -86,8 +87,7 @@ static bool runStep(Run *run, const FxLaunchCall *call, const OclStep *step) {
 
 static bool checkFault(const Run *run) {
   cl_int fault = 0;
-  if (run->fault && !(oclDownload(run->device, run->fault, &fault, sizeof fault, run->error) &&
-                      oclWait(run->device, run->error)))
+  if (run->fault && !oclDownload(run->device, run->fault, &fault, sizeof fault, run->error))
     return false;
   return !fault ||
          fxFail(run->error, (FxErrorKind)fault, "%s",

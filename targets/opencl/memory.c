@@ -39,15 +39,35 @@ static OclMemory *reuse(OclPool *pool, size_t bytes) {
 // Buffers of many sizes take turns within one call, so the idle ones may outweigh the live ones.
 static constexpr size_t idleToPeak = 4;
 
+// A driver may put an allocation off until the buffer's first use, where a failure could not be
+// mended by emptying the pool. Moving the buffer to the device is such a use.
+static cl_int createBuffer(OclDevice *device, size_t bytes, cl_mem *handle) {
+  cl_int status;
+  *handle = clCreateBuffer(device->context, CL_MEM_READ_WRITE, bytes, nullptr, &status);
+  if (status != CL_SUCCESS)
+    return status;
+  status = clEnqueueMigrateMemObjects(device->queue, 1, handle,
+                                      CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr);
+  if (status != CL_SUCCESS)
+    clReleaseMemObject(*handle);
+  return status;
+}
+
 static OclMemory *create(OclDevice *device, size_t bytes, FxError *error) {
-  OclMemory *memory = calloc(1, sizeof *memory);
-  cl_int status = CL_OUT_OF_HOST_MEMORY;
-  for (int attempt = 0; memory && !memory->handle && attempt < 2; attempt++) {
-    trim(&device->pool, attempt ? 0 : idleToPeak * device->pool.peakBytes);
-    memory->bytes = bytes;
-    memory->handle = clCreateBuffer(device->context, CL_MEM_READ_WRITE, bytes, nullptr, &status);
+  OclMemory *memory = malloc(sizeof *memory);
+  if (!memory) {
+    fxFail(error, FX_ERROR_MEMORY, "out of memory");
+    return nullptr;
   }
-  if (memory && memory->handle)
+  memory->bytes = bytes;
+  trim(&device->pool, idleToPeak * device->pool.peakBytes);
+  cl_int status = createBuffer(device, bytes, &memory->handle);
+  if (status != CL_SUCCESS) {
+    trim(&device->pool, 0);
+    clFinish(device->queue); // A buffer is not freed while queued work uses it.
+    status = createBuffer(device, bytes, &memory->handle);
+  }
+  if (status == CL_SUCCESS)
     return memory;
   free(memory);
   char action[64];
@@ -59,7 +79,12 @@ static OclMemory *create(OclDevice *device, size_t bytes, FxError *error) {
 
 OclMemory *oclAllocate(OclDevice *device, size_t bytes, FxError *error) {
   OclPool *pool = &device->pool;
-  bytes = sizeClass(bytes);
+  if (bytes > pool->largestBuffer) {
+    fxFail(error, FX_ERROR_MEMORY, "asking for %zu bytes, but the device's largest buffer has %zu",
+           bytes, (size_t)pool->largestBuffer);
+    return nullptr;
+  }
+  bytes = sizeClass(bytes) < pool->largestBuffer ? sizeClass(bytes) : pool->largestBuffer;
   pthread_mutex_lock(&pool->lock);
   OclMemory *memory = reuse(pool, bytes);
   memory = memory ? memory : create(device, bytes, error);
@@ -105,7 +130,7 @@ bool oclUpload(OclDevice *device, OclMemory *to, const void *from, size_t bytes,
 
 bool oclDownload(OclDevice *device, OclMemory *from, void *to, size_t bytes, FxError *error) {
   return oclCheck(
-      clEnqueueReadBuffer(device->queue, from->handle, false, 0, bytes, to, 0, nullptr, nullptr),
+      clEnqueueReadBuffer(device->queue, from->handle, true, 0, bytes, to, 0, nullptr, nullptr),
       "reading a buffer", error);
 }
 

@@ -1,4 +1,5 @@
-// The table of the opencl target.
+// The table of the opencl target. In a fork, which must not call the driver, what would do so fails
+// or does nothing.
 #include "support/error.h"
 #include "targets/opencl/executable.h"
 #include "targets/opencl/schedule.h"
@@ -13,11 +14,14 @@ static bool create(const FxOption *options, size_t optionCount, void **state, Fx
                     options[i].name);
     choice = options[i].value;
   }
-  *state = oclOpen(choice, error);
+  *state = oclMayCallDriver(error) ? oclOpen(choice, error) : nullptr;
   return *state;
 }
 
-static void destroy(void *state) { oclClose(state); }
+static void destroy(void *state) {
+  if (oclMayCallDriver(nullptr))
+    oclClose(state);
+}
 
 static const char *accepts(void *state, const FxOp *op) {
   return oclRefusal(((const OclDevice *)state)->features, op);
@@ -28,30 +32,38 @@ static bool compile(void *state, const FxLaunch *launch, FxWriter *writer, FxErr
 }
 
 static void *load(void *state, const void *bytes, size_t, FxError *error) {
-  return oclLoad(state, bytes, error);
+  return oclMayCallDriver(error) ? oclLoad(state, bytes, error) : nullptr;
 }
 
-static void unload(void *state, void *executable) { oclUnload(state, executable); }
+static void unload(void *state, void *executable) {
+  if (oclMayCallDriver(nullptr))
+    oclUnload(state, executable);
+}
 
 static bool launch(void *state, void *executable, const FxLaunchCall *call, FxError *error) {
-  return oclLaunch(state, executable, call, error);
+  return oclMayCallDriver(error) && oclLaunch(state, executable, call, error);
 }
 
 static void *allocate(void *state, size_t bytes, FxError *error) {
-  return oclAllocate(state, bytes, error);
+  return oclMayCallDriver(error) ? oclAllocate(state, bytes, error) : nullptr;
 }
 
-static void release(void *state, void *buffer) { oclRelease(state, buffer); }
+static void release(void *state, void *buffer) {
+  if (oclMayCallDriver(nullptr))
+    oclRelease(state, buffer);
+}
 
 static bool upload(void *state, void *buffer, const void *from, size_t bytes, FxError *error) {
-  return oclUpload(state, buffer, from, bytes, error);
+  return oclMayCallDriver(error) && oclUpload(state, buffer, from, bytes, error);
 }
 
 static bool download(void *state, void *buffer, void *to, size_t bytes, FxError *error) {
-  return oclDownload(state, buffer, to, bytes, error);
+  return oclMayCallDriver(error) && oclDownload(state, buffer, to, bytes, error);
 }
 
-static bool finish(void *state, FxError *error) { return oclWait(state, error); }
+static bool finish(void *state, FxError *error) {
+  return oclMayCallDriver(error) && oclWait(state, error);
+}
 
 const FxTarget *fxGetTarget(void) {
   static const FxTarget target = {

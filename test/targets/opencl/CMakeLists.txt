@@ -3,7 +3,7 @@ if(TARGET FxOpenCL)
   add_library(opencl_watched MODULE driver.c)
   target_link_libraries(opencl_watched PRIVATE FxOpenCLObjects)
   foreach(function GetPlatformIDs GetDeviceInfo CreateProgramWithSource ReleaseProgram CreateBuffer
-      ReleaseMemObject EnqueueNDRangeKernel)
+      ReleaseMemObject EnqueueMigrateMemObjects EnqueueNDRangeKernel)
     target_link_options(opencl_watched PRIVATE LINKER:--wrap=cl${function})
   endforeach()
   set_target_properties(opencl_watched PROPERTIES

@@ -6,7 +6,7 @@
 #include <string.h>
 
 // Tests find these with `dlsym`.
-_Atomic long driverLiveBuffers, driverLivePrograms, driverBuffersMade, driverKernelRuns;
+_Atomic long driverLiveBuffers, driverLivePrograms, driverBuffersMade, driverKernelRuns, driverRoom;
 char driverSource[1 << 16];
 
 static bool is(const char *mode) {
@@ -24,6 +24,7 @@ WRAP(clCreateProgramWithSource);
 WRAP(clReleaseProgram);
 WRAP(clCreateBuffer);
 WRAP(clReleaseMemObject);
+WRAP(clEnqueueMigrateMemObjects);
 WRAP(clEnqueueNDRangeKernel);
 
 cl_int __wrap_clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
@@ -37,6 +38,8 @@ cl_int __wrap_clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t r
     *(cl_device_fp_config *)value = 0;
   if (is("gpu") && name == CL_DEVICE_TYPE)
     *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+  if (is("small") && name == CL_DEVICE_MAX_MEM_ALLOC_SIZE)
+    *(cl_ulong *)value = 4000;
   return status;
 }
 
@@ -57,8 +60,8 @@ cl_int __wrap_clReleaseProgram(cl_program program) {
 cl_mem __wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host,
                              cl_int *status) {
   *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-  cl_mem memory =
-      is("allocate") ? nullptr : __real_clCreateBuffer(context, flags, bytes, host, status);
+  bool fails = is("allocate") || (is("small") && bytes > 4000);
+  cl_mem memory = fails ? nullptr : __real_clCreateBuffer(context, flags, bytes, host, status);
   driverLiveBuffers += memory != nullptr;
   driverBuffersMade++;
   return memory;
@@ -67,6 +70,17 @@ cl_mem __wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t byte
 cl_int __wrap_clReleaseMemObject(cl_mem memory) {
   driverLiveBuffers--;
   return __real_clReleaseMemObject(memory);
+}
+
+// As a driver that allocates at a buffer's first use, and has room for `driverRoom` buffers.
+cl_int __wrap_clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint count,
+                                         const cl_mem *memory, cl_mem_migration_flags flags,
+                                         cl_uint waitCount, const cl_event *waits,
+                                         cl_event *event) {
+  return is("allocate-late") && driverLiveBuffers > driverRoom
+             ? CL_MEM_OBJECT_ALLOCATION_FAILURE
+             : __real_clEnqueueMigrateMemObjects(queue, count, memory, flags, waitCount, waits,
+                                                 event);
 }
 
 cl_int __wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,

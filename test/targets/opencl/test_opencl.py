@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -30,6 +31,9 @@ class Driver:
 
     def __getitem__(self, name):
         return ctypes.c_long.in_dll(self.library, f"driver{name}").value
+
+    def __setitem__(self, name, value):
+        ctypes.c_long.in_dll(self.library, f"driver{name}").value = value
 
     def source(self):
         return ctypes.string_at(
@@ -177,6 +181,49 @@ def test_a_temporary_that_the_device_cannot_hold_is_a_memory_error():
     ):
         run(torch.ones(1 << 20))
     assert matches_eager(function, torch.randn(5), run=run).launches == 1
+
+
+def negate():
+    x = 'tensor<?xf32, #fx.sizes<"s0">>'
+    body = f"""
+        %y = fx.call_function "aten.neg.default"(%x) : ({x}) -> {x}
+        fx.output %y : {x}"""
+    return program(body, f"(%x: {x}) -> {x}")
+
+
+def test_idle_buffers_make_room_on_a_driver_that_allocates_late(driver):
+    gc.collect()
+    room = driver["Room"] = driver["LiveBuffers"] + 2
+    driver.pretend("allocate-late")
+    run = negate()
+    for size in (100, 200, 300):
+        assert run([torch.ones(size)])[0].sum() == -size
+        assert driver["LiveBuffers"] == room
+    driver["Room"] = room - 1
+    with pytest.raises(MemoryError, match="CL_MEM_OBJECT_ALLOCATION_FAILURE"):
+        run([torch.ones(400)])
+
+
+def test_a_tensor_may_fill_the_devices_largest_buffer(driver):
+    driver.pretend("small")
+    run = negate()
+    assert run([torch.ones(1000)])[0].sum() == -1000
+    with pytest.raises(MemoryError, match="4004 bytes, but the device's largest buffer has 4000"):
+        run([torch.ones(1001)])
+
+
+def test_a_fork_is_refused_and_does_not_hang(driver):
+    def in_child():
+        for attempt in (lambda: run([torch.ones(3)]), negate):
+            with pytest.raises(fxmlir.Error, match="does not work in a fork .* 'spawn'"):
+                attempt()
+
+    run = negate()
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert run([torch.ones(3)])[0].tolist() == [-1] * 3
 
 
 def test_the_user_picks_the_device():
