@@ -1,5 +1,5 @@
 // A right target with the fault that its option names. It is the cpu target, or with PROBE the
-// test device that has its own memory. It serves one launch of one f32 result at a time.
+// test device that has its own memory. It serves one launch of one result at a time.
 #include "support/arena.h"
 #include "targets/cpu/target.h"
 
@@ -18,6 +18,8 @@ static bool is(const char *name) { return !strcmp(fault, name); }
 
 static bool create(const FxOption *options, size_t optionCount, void **state, FxError *error) {
   snprintf(fault, sizeof fault, "%s", optionCount ? options[0].value : "");
+  if (is("hangs-at-start"))
+    pause();
   return right->create((FxOption[]){{"prepare"}}, is("prepares"), state, error);
 }
 
@@ -45,7 +47,9 @@ static bool launch(void *state, void *executable, const FxLaunchCall *call, FxEr
   bool ok = right->launch(state, executable, call, error);
   float *result = call->results[0];
   for (int64_t i = 0; i < count; i++)
-    if ((is("loses-nan") && isnan(result[i])) || (is("loses-sign") && result[i] == 0))
+    if (is("wide-true"))
+      ((uint8_t *)result)[i] *= 255;
+    else if ((is("loses-nan") && isnan(result[i])) || (is("loses-sign") && result[i] == 0))
       result[i] = 0;
     else if (is("coarse") || is("states-coarse"))
       result[i] *= 1.001F;

@@ -10,8 +10,9 @@ import fxmlir
 from bench import models
 from fxmlir import _native, cli
 from fxmlir.conformance import combining, elementwise, moving
+from fxmlir.conformance.case import DTYPE_NAMES
 from fxmlir.conformance.trial import all_cases
-from harness import ROOT, TINY
+from harness import ROOT, TINY, full
 
 FAULTY = ROOT / "build/lib/test/libfaulty.so"
 FAULTY_PROBE = ROOT / "build/lib/test/libfaulty_probe.so"
@@ -38,11 +39,29 @@ def test_every_compute_op_has_valid_cases_with_names_of_their_own():
     _native.Module("".join(c.to_mlir().replace("@forward", f'@"{c.name}"') for c in cases))
 
 
-@pytest.mark.parametrize("only", ["*-f32-*", pytest.param("*", marks=pytest.mark.full)])
-def test_the_cpu_target_passes(conformance, only):
-    status, printed = conformance("cpu", "--only", only)
+@pytest.mark.parametrize(
+    "dtype", [name if name == "f32" else full(name) for name in DTYPE_NAMES.values()]
+)
+def test_the_cpu_target_passes(conformance, dtype):
+    status, printed = conformance("cpu", "--only", f"*-{dtype}-*")
     assert status == 0, printed
-    assert re.search(r"^matmul +\d\d +0 +0$", printed, re.MULTILINE)
+    assert re.search(r"^reduce +\d+ +0 +0$", printed, re.MULTILINE)
+
+
+def test_each_shape_is_tried_in_the_first_dtype_that_the_target_takes(conformance, tmp_path):
+    (tmp_path / "unit.py").write_text("def negate(x): return -x if x.dim() else x")
+    (tmp_path / "narrow.py").write_text("""
+import torch, fxmlir, unit
+class Narrow(fxmlir.Target):
+    def accepts(self, op):
+        return op.name == "device.neg" and op.inputs[0].dtype.itemsize == 1
+    def compile(self, launch):
+        return lambda x: [unit.negate(x)]
+""")
+    status, printed = conformance(f"{tmp_path}/narrow.py:Narrow", "--only=neg-*")
+    assert status == 1
+    assert re.findall(r"FAILED (.*?):", printed) == ["neg-i8-scalar"]
+    assert "6 passed, 1 failed, 7 refused" in printed
 
 
 def test_what_a_target_refuses_is_skipped_with_its_reason(conformance, tmp_path):
@@ -69,6 +88,7 @@ def test_a_run_that_tests_nothing_does_not_pass(conformance):
         (FAULTY, "wrong-op", "erf-f32-scalar", "1 of 1 elements are wrong"),
         (FAULTY, "loses-nan", "max-f32-edges", "is 0.0 for .*nan.*, and should be nan"),
         (FAULTY, "loses-sign", "neg-f32-edges", "is 0.0 for 0.0, and should be -0.0"),
+        (FAULTY, "wide-true", "compare-f32-lt-edges", "is the byte 255, not 0 or 1"),
         (FAULTY, "coarse", "matmul-f32-odd", "tolerance 2e-05"),
         (FAULTY, "never-raises", "gather-f32-negative", "should raise IndexError"),
         (FAULTY, "overruns", "add-f32-transposed", "past the end of result 0"),
@@ -146,6 +166,8 @@ class Rough(fxmlir.Target):
     [
         (["absent.so"], "cannot load target 'absent.so'"),
         (["absent.py:Npu"], "FileNotFoundError"),
+        ([f"{ROOT}/examples/targets/npu.py:Gpu"], "no subclass of fxmlir.Target named Gpu"),
+        ([FAULTY, "--option=fault=hangs-at-start", "--timeout=3"], "start: it did not finish in 3"),
         (["cpu", "--option=size=3"], "no option 'size'"),
         (["cpu", "--only=addd*"], "no case matches 'addd*'"),
         (["cpu", ROOT / "CMakeLists.txt"], "does not start with '// case: '"),

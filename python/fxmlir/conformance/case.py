@@ -4,7 +4,7 @@ import enum
 import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -98,6 +98,8 @@ class Case:
     # A list is a dense array, and a tuple a list of extents.
     attributes: Mapping[str, Any] = field(default_factory=dict)
     keeps_zero_signs: bool = True
+    # Cases with one group try the same shape. Only the first that the target accepts is run.
+    group: str = ""
 
     @property
     def operand_dtype(self) -> torch.dtype:
@@ -137,6 +139,7 @@ def _attribute(value: object) -> object:
 def over_dtypes(
     make: Callable[..., Case], dtypes: Sequence[torch.dtype], rows: Sequence[Sequence[Any]]
 ) -> Iterator[Case]:
-    """Makes a case of the first row for each dtype, and of the others for the first dtype."""
+    """Makes a case of each row for each dtype. Those of a row form a group, unless it is first."""
     yield from (make(dtype, *rows[0]) for dtype in dtypes)
-    yield from (make(dtypes[0], *row) for row in rows[1:])
+    for case in (make(dtype, *row) for row in rows[1:] for dtype in dtypes):
+        yield replace(case, group=f"{case.op}-{case.variant}")

@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -16,11 +17,14 @@ from fxmlir import _native
 from fxmlir.conformance import results
 from fxmlir.conformance.case import Case
 from fxmlir.conformance.results import Result
-from fxmlir.conformance.trial import Subject, all_cases
+from fxmlir.conformance.trial import Subject, Verdict, all_cases
 from fxmlir.conformance.worker import Worker
 
-# A case, its IR, and the reproducer that it came from.
-Job = tuple[Case, str, Path | None]
+
+class Job(NamedTuple):
+    cases: list[Case]  # The first that the target accepts is run.
+    text: str | None = None  # In place of the case's own IR.
+    reproducer: Path | None = None  # Where that came from.
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -54,19 +58,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _select(arguments: argparse.Namespace) -> list[Job]:
     if arguments.files:
-        return [(*results.read_reproducer(path), path) for path in arguments.files]
+        read = map(results.read_reproducer, arguments.files)
+        return [
+            Job([case], text, path)
+            for (case, text), path in zip(read, arguments.files, strict=True)
+        ]
     chosen = set() if arguments.only else set(all_cases())
     for pattern in arguments.only or ():
         if not (names := fnmatch.filter(all_cases(), pattern)):
             raise ValueError(f"no case matches {pattern!r}; names are like 'matmul-f32-odd'")
         chosen.update(names)
-    return [(case, case.to_mlir(), None) for name, case in all_cases().items() if name in chosen]
+    groups: dict[str, list[Case]] = {}
+    for name, case in all_cases().items():
+        if name in chosen:
+            groups.setdefault(case.group or name, []).append(case)
+    return [Job(cases) for cases in groups.values()]
+
+
+def _try_first_accepted(worker: Worker, job: Job) -> tuple[Case, Verdict]:
+    refusals = []
+    for case in job.cases:
+        verdict = worker.try_case(case.name, job.text or case.to_mlir())
+        if verdict.status != "refused":
+            return case, verdict
+        refusals.append((case, verdict))
+    return refusals[0]
 
 
 def _try_job(arguments: argparse.Namespace, worker: Worker, job: Job) -> Result:
-    case, text, path = job
-    start = time.perf_counter()
-    verdict = worker.try_case(case.name, text)
+    start, path = time.perf_counter(), job.reproducer
+    case, verdict = _try_first_accepted(worker, job)
     if verdict.status == "failed" and not path:
         path = arguments.output / f"{case.name}.mlir"
         options = [f"--option={name}={value}" for name, value in arguments.option]

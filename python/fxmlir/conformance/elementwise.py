@@ -22,9 +22,10 @@ from fxmlir.conformance.case import (
     among,
     edges,
     ordinary,
+    over_dtypes,
 )
 
-# Each op meets these shapes with its first dtype. Sizes are odd, to leave a tail after vectors.
+# Each op meets these shapes. Sizes are odd, to leave a tail after vectors.
 _SHAPES: dict[str, Shape] = {
     "scalar": (),
     "empty": (0, 3),
@@ -149,21 +150,26 @@ def _case(op: _Op, dtype: torch.dtype, label: str, shape: Shape, fills: Sequence
     )  # fmt: skip
 
 
+def _cases_of(op: _Op, dtype: torch.dtype) -> Iterator[Case]:
+    square = (len(edges(dtype)),) * op.arity
+    yield _case(op, dtype, "edges", square, [_edges_along(axis) for axis in range(op.arity)])
+    for label, shape in _SHAPES.items():
+        case = _case(op, dtype, label, shape, [ordinary] * op.arity)
+        yield replace(case, group=f"{op.name}-{label}")
+    if op.name in ("div", "rem") and dtype in INTEGERS:
+        inputs = [Input((67,), dtype), Input((67,), dtype, among([0, 1, 2, 3]))]
+        yield Case(op.name, "by-zero", inputs, (67,), dtype, ZeroDivisionError)
+
+
+def _select(dtype: torch.dtype, variant: str, shape: Shape) -> Case:
+    condition = Input(shape, torch.bool, is_transposed=variant == "transposed")
+    return Case(
+        "select", variant, [condition, *[Input(shape, dtype)] * 2], shape, dtype, torch.where
+    )
+
+
 def cases() -> Iterator[Case]:
-    swept = set()
     for op in (*_arithmetic(), *_logic(), *_casts(), *_activations()):
         for dtype in op.dtypes:
-            shape: Shape = (len(edges(dtype)),) * op.arity
-            yield _case(op, dtype, "edges", shape, [_edges_along(i) for i in range(op.arity)])
-        if op.name not in swept:
-            swept.add(op.name)
-            for label, shape in _SHAPES.items():
-                yield _case(op, op.dtypes[0], label, shape, [ordinary] * op.arity)
-        for dtype in INTEGERS[:2] if op.name in ("div", "rem") else ():
-            inputs = [Input((67,), dtype), Input((67,), dtype, among([0, 1, 2, 3]))]
-            yield Case(op.name, "by-zero", inputs, (67,), dtype, ZeroDivisionError)
-
-    choices: list[tuple[str, Shape, torch.dtype]] = [("tail", (67,), dtype) for dtype in EVERY]
-    for label, shape, dtype in choices + [(*item, torch.float32) for item in _SHAPES.items()]:
-        inputs = [Input(shape, torch.bool, is_transposed=label == "transposed")]
-        yield Case("select", label, inputs + [Input(shape, dtype)] * 2, shape, dtype, torch.where)
+            yield from _cases_of(op, dtype)
+    yield from over_dtypes(_select, EVERY, [("tail", (67,)), *_SHAPES.items()])

@@ -3,7 +3,9 @@
 import functools
 import re
 import runpy
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import torch
@@ -38,6 +40,14 @@ class _Guarded(Options):
         return device if isinstance(self.target, Target) else device.guarded()
 
 
+def _read_class(path: Path, name: str) -> type[Target]:
+    sys.path.insert(0, str(path.resolve().parent))  # As for a script, so that it finds its modules.
+    found = runpy.run_path(str(path)).get(name)
+    if not (isinstance(found, type) and issubclass(found, Target)):
+        raise _native.Error(f"{path} has no subclass of fxmlir.Target named {name}")
+    return found
+
+
 @dataclass(frozen=True)
 class Subject:
     """A target as the command line names it: also "file.py:Class"."""
@@ -48,7 +58,7 @@ class Subject:
     def open(self) -> Options:
         python = re.fullmatch(r"(.*\.py):(\w+)", self.name)
         if python:
-            made = runpy.run_path(python[1])[python[2]](**dict(self.settings))
+            made = _read_class(Path(python[1]), python[2])(**dict(self.settings))
             options = _Guarded.parse({"target": made})
         else:
             options = _Guarded(self.name, self.settings)
@@ -94,6 +104,11 @@ def _compare(
 ) -> str:
     if isinstance(case.reference, type):
         return f"it gave a result, and should raise {case.reference.__name__}"
+    if actual.dtype == torch.bool and (stray := actual.view(torch.uint8).gt(1).nonzero()).size(0):
+        place = tuple(stray[0].tolist())
+        return (
+            f"the bool at {list(place)} is the byte {actual.view(torch.uint8)[place]}, not 0 or 1"
+        )
     wide = (x.double() if x.is_floating_point() else x for x in tensors)
     expected = case.reference(*wide).to(case.dtype)
     assert expected.shape == actual.shape == sized(case.shape), "the reference has another shape"

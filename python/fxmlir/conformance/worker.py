@@ -1,8 +1,10 @@
 """Tries cases in another process, so that a crash or a hang costs only the case that caused it."""
 
+import contextlib
 import multiprocessing
 import signal
 from multiprocessing.connection import Connection
+from typing import Any
 
 from fxmlir import _native
 from fxmlir.conformance.trial import Subject, Verdict, all_cases, try_case
@@ -43,13 +45,19 @@ class Worker:
         self._process = _CONTEXT.Process(target=_serve, args=(self._subject, theirs))
         self._process.start()
         theirs.close()
-        try:
-            fault = self._pipe.recv()
-        except EOFError:
+        fault = self._answer()
+        if fault is None:
             fault = f"target {self._subject.name!r} failed to start: {self._stop()}"
         if fault:
             self.close()
             raise _native.Error(fault)
+
+    def _answer(self) -> Any:
+        """None if the process has ended, or takes too long."""
+        try:
+            return self._pipe.recv() if self._pipe.poll(self._timeout) else None
+        except (EOFError, OSError):
+            return None
 
     def _stop(self) -> str:
         """Ends the process, and says why it gave no answer."""
@@ -63,13 +71,9 @@ class Worker:
     def try_case(self, name: str, text: str) -> Verdict:
         if self._pipe.closed:
             self._start()
-        try:
+        with contextlib.suppress(OSError):  # A process that has ended gives no answer either.
             self._pipe.send((name, text))
-            if self._pipe.poll(self._timeout):
-                return Verdict(*self._pipe.recv())
-        except (EOFError, OSError):
-            pass
-        return Verdict("failed", self._stop())
+        return self._answer() or Verdict("failed", self._stop())
 
     def close(self) -> None:
         self._pipe.close()

@@ -215,7 +215,7 @@ def test_a_tensor_may_fill_the_devices_largest_buffer(driver):
 def test_a_fork_is_refused_and_does_not_hang(driver):
     def in_child():
         for attempt in (lambda: run([torch.ones(3)]), negate):
-            with pytest.raises(fxmlir.Error, match="does not work in a fork .* 'spawn'"):
+            with pytest.raises(fxmlir.Error, match=r"does not work in a fork .* 'spawn'"):
                 attempt()
 
     run = negate()
