@@ -2,7 +2,8 @@
 find_package(OpenCL QUIET)
 find_library(CLBLAST_LIBRARY clblast)
 if(NOT OpenCL_FOUND OR NOT CLBLAST_LIBRARY)
-  message(STATUS "OpenCL or CLBlast is missing, so the opencl target is left out")
+  message(STATUS "The opencl target is left out. To build it: "
+    "sudo apt-get install ocl-icd-opencl-dev libclblast-dev")
   return()
 endif()
 

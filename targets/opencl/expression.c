@@ -199,7 +199,7 @@ const char *oclFault(OclPrinter *printer, const ArrayExpr *expr) {
   const ArrayExpr *needed = expr->operands[divides], *guard = expr->operands[divides + 1];
   if (needed->op == ARRAY_CONSTANT && needed->integer)
     return nullptr;
-  return OCL_TEXT(printer, "if (!%s && %s) *%s = %d", oclName(printer, needed),
+  return OCL_TEXT(printer, "if (!%s && %s) atomic_xchg(%s, %d)", oclName(printer, needed),
                   guard ? oclName(printer, guard) : "true", buffer(printer, oclFaultBuffer, FX_I32),
                   divides ? FX_ERROR_ZERO_DIVISION : FX_ERROR_INDEX);
 }

@@ -9,6 +9,8 @@ typedef double f64;
 typedef float f64; // No op on f64 was accepted, but keys are widened before they are sorted.
 #endif
 
+#define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
+
 float roundF16(float x) {
   ushort bits;
   vstore_half_rte(x, 0, (half *)&bits);

@@ -26,13 +26,15 @@ static int64_t addSize(OclSchedule *schedule, FxSize size) {
   return number;
 }
 
-static int64_t addKernel(OclSchedule *schedule, const char *text) {
+// A driver that is not told the size of the group may build a kernel that cannot run with it.
+static int64_t addKernel(OclSchedule *schedule, const OclKernel *kernel) {
   FxArena *arena = schedule->graph->arena;
+  const char *key = fxArenaFormat(arena, "%" PRId64 "%s", kernel->groupSize, kernel->text);
   int64_t number =
-      numberOf(arena, &schedule->knownKernels, text, strlen(text), &schedule->kernelCount);
+      numberOf(arena, &schedule->knownKernels, key, strlen(key), &schedule->kernelCount);
   if (number == schedule->kernelCount)
-    fxTextFormat(arena, &schedule->source, "kernel void k%" PRId64 "%s", schedule->kernelCount++,
-                 text);
+    fxTextFormat(arena, &schedule->source, "kernel GROUP_OF(%" PRId64 ") void k%" PRId64 "%s",
+                 kernel->groupSize, schedule->kernelCount++, kernel->text);
   return number;
 }
 
@@ -59,7 +61,7 @@ const ArrayTensor *oclNewTensor(OclSchedule *schedule, const ArrayNode *node, Oc
 void oclAddStep(OclSchedule *schedule, OclStepKind kind, OclKernel kernel) {
   FxArena *arena = schedule->graph->arena;
   OclStep step = {kind,
-                  kernel.text ? addKernel(schedule, kernel.text) : 0,
+                  kernel.text ? addKernel(schedule, &kernel) : 0,
                   kernel.groupSize,
                   (int64_t)schedule->arguments.count,
                   (int64_t)kernel.buffers.count,

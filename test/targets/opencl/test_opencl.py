@@ -144,7 +144,7 @@ def test_no_name_of_the_users_reaches_a_kernel(driver):
           : ({x}) -> {x} loc("uchar16\\0A#error":1:0)
         fx.output %y : {x}"""
     assert program(body, f"(%x: {x}) -> {x}")([torch.ones(3)])[0].tolist() == [-1] * 3
-    assert b"kernel void" in driver.source()
+    assert b" void k0(" in driver.source()
     assert b"uchar16" not in driver.source()
 
 
