@@ -10,13 +10,10 @@ from torch.autograd import forward_ad
 
 from fxmlir import capture, enclosing, references
 from fxmlir.importer import graph_to_mlir
-from fxmlir.internals import (
-    aot_backend,
-    in_forward_differentiation,
-    input_names,
-    tree_leaves,
-    weight_indices,
-)
+from fxmlir.internals.aot import aot_backend, weight_indices
+from fxmlir.internals.frames import input_names
+from fxmlir.internals.tensors import tree_leaves
+from fxmlir.internals.tracers import in_forward_differentiation
 from fxmlir.options import Options
 from fxmlir.program import Program
 from fxmlir.report import graph_breaks

@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import effects, internals, marks, references
+from fxmlir import effects, marks, references
+from fxmlir.internals.aot import position_in_dynamo
+from fxmlir.internals.operators import ORDERED, HigherOrderOperator, OpOverload, is_wrapped_effect
 
 INPUT_NAME = "fxmlir.name"  # In the `meta` of a placeholder.
 # In the `meta` of a graph module whose inputs were computed by an earlier graph of the same call.
@@ -24,7 +26,7 @@ def _keep(tensor: torch.Tensor) -> None:
 
 
 _keep.register_fake(lambda tensor: None)
-_keep.register_effect(internals.ORDERED)
+_keep.register_effect(ORDERED)
 
 
 def keep_unused_draws(graph_module: fx.GraphModule) -> None:
@@ -47,7 +49,7 @@ def keep_unused_draws(graph_module: fx.GraphModule) -> None:
 
 def branches_of(node: fx.Node) -> list[fx.Node]:
     """The `get_attr` nodes of the graphs that `node` chooses between or repeats."""
-    if not isinstance(node.target, internals.HigherOrderOperator):
+    if not isinstance(node.target, HigherOrderOperator):
         return []
     return effects.nodes_in(node.args[_BRANCHES.get(node.target.name(), slice(0))])
 
@@ -77,7 +79,7 @@ def name_inputs(graph_module: fx.GraphModule, names: Sequence[str]) -> None:
     nodes = graph_module.graph.nodes
     if any(node.meta.get("custom", {}).get("placement") == "constant" for node in nodes):
         for node in graph_module.graph.find_nodes(op="placeholder"):
-            if (position := internals.position_in_dynamo(node)) is not None:
+            if (position := position_in_dynamo(node)) is not None:
                 node.meta[INPUT_NAME] = names[position]
 
 
@@ -137,7 +139,7 @@ def erase_if_unused(node: Any, targets: Collection[object]) -> None:
 def tidy(graph_module: fx.GraphModule) -> None:
     """Readies a graph from AOTAutograd for import."""
     for node in graph_module.graph.nodes:
-        if internals.is_wrapped_effect(node) and isinstance(node.args[1], internals.OpOverload):
+        if is_wrapped_effect(node) and isinstance(node.args[1], OpOverload):
             _unwrap_effect(node)
         _restore_marks(node)
         if node.target is torch.ops.fxmlir.keep.default:

@@ -8,7 +8,16 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import _native, internals
+from fxmlir import _native
+from fxmlir.internals.operators import (
+    OpOverload,
+    is_composite,
+    is_size_query,
+    known_decompositions,
+    schema_of,
+)
+from fxmlir.internals.tensors import tree_leaves
+from fxmlir.internals.tracers import trace_without_guards
 
 
 def overload_names(overloads: str) -> list[str]:
@@ -45,7 +54,7 @@ def _table() -> dict[object, Callable[..., Any]]:
     """The decompositions of the ops that have no rule."""
     return {
         op: functools.partial(_decompose, op, function)
-        for op, function in internals.decompositions().items()
+        for op, function in known_decompositions().items()
         if not _has_rule(op)
     }
 
@@ -63,31 +72,25 @@ def _signature(operand: fx.Node) -> str:
 
 def _ops_of(graph: fx.Graph) -> list[Any]:
     targets = [node.target for node in graph.nodes if node.op == "call_function"]
-    return [
-        op
-        for op in targets
-        if isinstance(op, internals.OpOverload) and not internals.is_size_query(op)
-    ]
+    return [op for op in targets if isinstance(op, OpOverload) and not is_size_query(op)]
 
 
 def _trace(node: Any) -> fx.Graph | None:
     operands: list[object] = []
     fx.map_arg((node.args, node.kwargs), lambda operand: operands.append(operand.meta["val"]))
-    expected = [_type_of(value) for value in internals.tree_leaves(node.meta["val"])]
+    expected = [_type_of(value) for value in tree_leaves(node.meta["val"])]
 
     def call(*values: Any) -> list[object]:
         remaining = iter(values)
         args, kwargs = fx.map_arg((node.args, node.kwargs), lambda _: next(remaining))
-        results: list[object] = internals.tree_leaves(node.target(*args, **kwargs))
+        results: list[object] = tree_leaves(node.target(*args, **kwargs))
         if [_type_of(value) for value in results] != expected:
             raise TypeError("the decomposition gives other types than the op")
         return results
 
-    traced = internals.trace_without_guards(call, operands, _table())
-    if any(internals.schema_of(op).is_mutable for op in _ops_of(traced.graph)):
-        traced = internals.trace_without_guards(
-            torch.func.functionalize(traced), operands, _table()
-        )
+    traced = trace_without_guards(call, operands, _table())
+    if any(schema_of(op).is_mutable for op in _ops_of(traced.graph)):
+        traced = trace_without_guards(torch.func.functionalize(traced), operands, _table())
     graph = traced.graph
     graph.eliminate_dead_code()
     if graph.find_nodes(op="get_attr") or not all(map(_has_rule, _ops_of(graph))):
@@ -107,9 +110,9 @@ class Decompositions:
         The graph takes the call's operands and gives its results.
         """
         op = node.target
-        if _has_rule(op) or internals.is_size_query(op) or internals.schema_of(op).is_mutable:
+        if _has_rule(op) or is_size_query(op) or schema_of(op).is_mutable:
             return None
-        if op not in _table() and not internals.is_composite(op):
+        if op not in _table() and not is_composite(op):
             return None
         key = f"{op}{fx.map_arg((node.args, node.kwargs), _signature)}"
         if key not in self._bodies:

@@ -17,7 +17,13 @@ import torch
 from torch import fx, nn
 from torch.nn.utils import parametrize
 
-from fxmlir import internals
+from fxmlir.internals.dynamo import (
+    forget_signature,
+    is_compiler_attribute,
+    never_compile,
+    uncompiled,
+)
+from fxmlir.internals.modes import UNPATCHED
 
 Decorated = TypeVar("Decorated")
 Function = Callable[..., Any]
@@ -82,7 +88,7 @@ def decorate(subject: Decorated, decoration: Decoration) -> Decorated:
     if isinstance(subject, type):
         _decorate_class(subject, _with(vars(subject).get(_DECORATIONS, ()), decoration))
     elif isinstance(subject, nn.Module):
-        module = internals.uncompiled(subject)
+        module = uncompiled(subject)
         if isinstance(module, fx.GraphModule):
             raise TypeError(
                 "a GraphModule rewrites its own class, so it cannot be changed in place; "
@@ -104,12 +110,12 @@ def _disguised(wrapper: Function, original: Function, skips_frame: bool) -> Func
     functools.update_wrapper(wrapper, original, updated=())
     if isinstance(original, types.FunctionType):
         for name, value in vars(original).items():
-            if not internals.is_compiler_attribute(name):
+            if not is_compiler_attribute(name):
                 vars(wrapper).setdefault(name, value)
     # Dynamo counts recompiles per code object.
     wrapper.__code__ = wrapper.__code__.replace()
     if skips_frame:
-        internals.never_compile(wrapper.__code__)
+        never_compile(wrapper.__code__)
     return wrapper
 
 
@@ -240,7 +246,7 @@ def patch(function: Function, decorator: Callable[[Function], Function]) -> Call
     Returns a function that undoes it.
     """
     if isinstance(function, nn.Module):
-        return _patch_module(internals.uncompiled(function), decorator)
+        return _patch_module(uncompiled(function), decorator)
     target = getattr(function, "__func__", function)
     if not isinstance(target, types.FunctionType):
         raise TypeError(
@@ -255,9 +261,9 @@ def patch(function: Function, decorator: Callable[[Function], Function]) -> Call
     name = f"__fxmlir_patch_{next(_patch_numbers)}"
     target.__globals__[name] = decorator(body)
     redirect = target.__code__ = _redirecting_code(body.__code__, name)
-    internals.forget_signature(target)
+    forget_signature(target)
     target.__defaults__ = target.__kwdefaults__ = None
-    added = {"__wrapped__": body, internals.UNPATCHED: getattr(body, internals.UNPATCHED, body)}
+    added = {"__wrapped__": body, UNPATCHED: getattr(body, UNPATCHED, body)}
     vars(target).update(added)
 
     def undo() -> None:
@@ -266,7 +272,7 @@ def patch(function: Function, decorator: Callable[[Function], Function]) -> Call
         if target.__code__ is not redirect:
             raise RuntimeError(f"undo the later patch of {target.__qualname__} first")
         target.__code__ = body.__code__
-        internals.forget_signature(target)
+        forget_signature(target)
         target.__defaults__, target.__kwdefaults__ = body.__defaults__, body.__kwdefaults__
         for key in added:
             delattr(target, key)

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import effects, internals, spelling
+from fxmlir import effects, spelling
+from fxmlir.internals.tensors import storage_of
 
 # `from_mlir` leaves a Description under this key of `node.meta`, in place of an example value.
 META_KEY = "fxmlir"
@@ -133,4 +134,4 @@ class Describer:
 
 def _storage(value: object, layout: spelling.Layout) -> int | None:
     is_plain = isinstance(value, torch.Tensor) and layout.type != spelling.OBJECT
-    return internals.storage_of(value) if is_plain else None  # type: ignore[arg-type]
+    return storage_of(value) if is_plain else None  # type: ignore[arg-type]

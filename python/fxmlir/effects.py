@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from fxmlir import internals
+from fxmlir.internals.operators import (
+    HigherOrderOperator,
+    OpOverload,
+    OpOverloadPacket,
+    has_registered_effect,
+    schema_of,
+    switches_state,
+)
 
 # These update running statistics, though their schemas do not say so.
 _UPDATING_NORMS = ("batch_norm", "instance_norm")
@@ -43,8 +50,8 @@ class _Schema(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _read_schema(op: internals.OpOverload) -> _Schema:
-    schema = internals.schema_of(op)
+def _read_schema(op: OpOverload) -> _Schema:
+    schema = schema_of(op)
     aliased: list[Any] = [item for item in schema.arguments if item.alias_info]
     viewed = []
     for result in schema.returns:
@@ -56,7 +63,7 @@ def _read_schema(op: internals.OpOverload) -> _Schema:
     effect = "random" if torch.Tag.nondeterministic_seeded in op.tags else ""
     if (
         op.namespace in _ORDERED_NAMESPACES
-        or internals.has_registered_effect(op)
+        or has_registered_effect(op)
         or not (is_aten or schema.returns)
     ):
         effect = "ordered"
@@ -102,7 +109,7 @@ def _of_operator(node: fx.Node, schema: _Schema) -> Effects:
 def _namesakes(name: str) -> list[_Schema]:
     """The overloads of the ATen op that a function or a method of PyTorch is named after."""
     packet = getattr(torch.ops.aten, name, None)
-    if not isinstance(packet, internals.OpOverloadPacket):
+    if not isinstance(packet, OpOverloadPacket):
         return []
     return [_read_schema(getattr(packet, overload)) for overload in packet.overloads()]
 
@@ -139,17 +146,17 @@ def _of_module(node: fx.Node, module: torch.nn.Module) -> Effects:
 def of_call(node: fx.Node, module: torch.nn.Module | None = None) -> Effects:
     """Exact for an operator. Otherwise a safe guess, from names. `module` is the one called."""
     target: Any = node.target
-    if isinstance(target, internals.OpOverload):
+    if isinstance(target, OpOverload):
         return _of_operator(node, _read_schema(target))
     if module is not None:
         return _of_module(node, module)
     if node.op == "call_method":
         return _of_torch_function(node, target, is_inplace=False)
-    if internals.switches_state(target):
+    if switches_state(target):
         return Effects(effect="barrier")
     operands = nodes_in((node.args, node.kwargs))
     name, home = getattr(target, "__name__", ""), getattr(target, "__module__", None) or ""
-    if isinstance(target, internals.HigherOrderOperator):
+    if isinstance(target, HigherOrderOperator):
         is_functional = name.startswith(_FUNCTIONAL_HIGHER_ORDER) or name == "with_effects"
         return Effects((), () if is_functional else operands, "ordered")
     if home in _PURE_MODULES or target in _PURE_BUILTINS:

@@ -15,12 +15,20 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from fxmlir import internals, provenance
+from fxmlir import provenance
 from fxmlir.decoration import is_users_file, qualified_name
+from fxmlir.internals.frames import (
+    calling_modules,
+    ends_in_graph_break,
+    frames_inside_compile,
+    guard_compiled_frame,
+    locals_being_compiled,
+)
+from fxmlir.internals.operators import operator_names
 
 
 def _modules_around(variables: Mapping[str, Any]) -> list[nn.Module]:
-    modules = internals.calling_modules()
+    modules = calling_modules()
     arguments = variables.get("args")
     own = variables.get("self", arguments[0] if type(arguments) is tuple and arguments else None)
     if isinstance(own, nn.Module) and not any(own is module for module in modules):
@@ -63,7 +71,7 @@ def _guard(modules: list[nn.Module], called: set[int], patterns: Sequence[str]) 
         return known[key][0]
 
     expected = matches(modules)
-    internals.guard_compiled_frame(
+    guard_compiled_frame(
         lambda variables: matches(_modules_around(variables)) == expected,
         "fxmlir's host patterns match the modules around the frame as before",
     )
@@ -71,7 +79,7 @@ def _guard(modules: list[nn.Module], called: set[int], patterns: Sequence[str]) 
 
 def add_to(graph_module: fx.GraphModule, patterns: Sequence[str]) -> None:
     """Completes `nn_module_stack` in the graph that Dynamo has just given to the backend."""
-    variables = internals.locals_being_compiled()
+    variables = locals_being_compiled()
     if variables is None:
         return
     modules = _modules_around(variables)
@@ -93,7 +101,7 @@ def add_to(graph_module: fx.GraphModule, patterns: Sequence[str]) -> None:
 
 def follows_graph_break() -> bool:
     """Whether some of the model has run already when Dynamo compiles this frame."""
-    codes = [frame.f_code for frame in internals.frames_inside_compile()]
+    codes = [frame.f_code for frame in frames_inside_compile()]
     return any(code.co_name == "forward" or is_users_file(code.co_filename) for code in codes)
 
 
@@ -101,7 +109,7 @@ def _is_only_graph(graph_module: fx.GraphModule) -> bool:
     """Whether the compiled call makes no other: by a graph break, a branch or a backward pass."""
     inputs = [node.meta.get("example_value") for node in graph_module.graph.nodes]
     return not (
-        internals.ends_in_graph_break(graph_module)
+        ends_in_graph_break(graph_module)
         or follows_graph_break()
         or any(isinstance(child, fx.GraphModule) for child in graph_module.children())
         or (torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in inputs))
@@ -115,11 +123,11 @@ def check_patterns(graph_module: fx.GraphModule, patterns: Sequence[str]) -> lis
     """
     if not patterns or _is_only_graph(graph_module):
         return list(patterns)
-    roots = _modules_around(internals.locals_being_compiled() or {})
+    roots = _modules_around(locals_being_compiled() or {})
     if not roots:
         return []
     modules = [module for root in roots for module in root.modules()]
-    names = [*_paths(roots).values(), *_class_names(modules), *internals.operator_names()]
+    names = [*_paths(roots).values(), *_class_names(modules), *operator_names()]
     for pattern in patterns:
         if not _matches(names, pattern):
             near = ", ".join(map(repr, difflib.get_close_matches(pattern, names, cutoff=0.4)))

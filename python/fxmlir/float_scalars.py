@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import capture, internals
+from fxmlir import capture
+from fxmlir.internals.tensors import fake_mode_for
 
 aten = torch.ops.aten
 
@@ -43,7 +44,7 @@ def _is_arithmetic(value: Any) -> bool:
 def _call(user: fx.Node, op: Any, *args: Any, **kwargs: Any) -> fx.Node:
     """Adds a call before `user`, with its marks and its source."""
     values = fx.map_arg(args, lambda node: node.meta["val"])
-    with user.graph.inserting_before(user), internals.fake_mode_for(user.meta["val"]):
+    with user.graph.inserting_before(user), fake_mode_for(user.meta["val"]):
         node = user.graph.call_function(op, args, kwargs)
         node.meta = user.meta | {"val": op(*values, **kwargs)}
     return node

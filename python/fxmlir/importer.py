@@ -13,7 +13,6 @@ from fxmlir import (
     arguments,
     capture,
     effects,
-    internals,
     opaque_calls,
     provenance,
     references,
@@ -23,6 +22,13 @@ from fxmlir.decompositions import Decompositions
 from fxmlir.decoration import qualified_name
 from fxmlir.description import META_KEY, UNKNOWN, Describer, Description, item_index
 from fxmlir.float_scalars import make_floats_tensors
+from fxmlir.internals.operators import (
+    OpOverload,
+    is_size_query,
+    returns_nothing,
+    without_torch_function,
+)
+from fxmlir.internals.tracers import unusual_codegen
 from fxmlir.nested_writes import flatten_nested_writes
 from fxmlir.propagation import Propagated, propagate
 
@@ -104,7 +110,7 @@ class _GraphWriter:
             elif node not in self.values:
                 self._call(node)
         header = f"  fx.graph {symbol}({', '.join(self.parameters)}) -> ({', '.join(results)})"
-        if self.is_lossless and (codegen := internals.unusual_codegen(self.graph)):
+        if self.is_lossless and (codegen := unusual_codegen(self.graph)):
             header += f' attributes {{fx.codegen = "{self.module.root.name_of(codegen)}"}}'
         elif not self.is_body and self.module.owner.meta.get(capture.RESUMED):
             header += " attributes {fx.resumed}"
@@ -192,7 +198,7 @@ class _GraphWriter:
         value = self.describer.value_of(node)
         if value is UNKNOWN and META_KEY in node.meta:
             return node.meta[META_KEY]
-        if value is UNKNOWN and internals.returns_nothing(node.target):
+        if value is UNKNOWN and returns_nothing(node.target):
             value = None
         called = None
         if node.op == "call_module":
@@ -208,7 +214,7 @@ class _GraphWriter:
     def _decomposition(self, node: fx.Node, description: Description) -> fx.Graph | None:
         if (
             not self.settings.attaches_bodies
-            or not isinstance(node.target, internals.OpOverload)
+            or not isinstance(node.target, OpOverload)
             or "val" not in node.meta
             or "fx.reason" in description.attributes
             or node.meta.get("custom", {}).get("placement") in ("host", "constant")
@@ -302,8 +308,8 @@ def _is_bookkeeping(node: fx.Node, value: object, description: Description) -> b
     """Whether `node` is `getitem` on a sequence or size arithmetic, which have no record."""
     if value is UNKNOWN and META_KEY in node.meta:
         return "fx.id" not in description.attributes
-    if isinstance(node.target, internals.OpOverload):
-        return internals.is_size_query(node.target)
+    if isinstance(node.target, OpOverload):
+        return is_size_query(node.target)
     if item_index(node) is not None and "example_value" not in node.meta:
         return value is not UNKNOWN and not description.body
     return isinstance(value, (int, float, torch.Size, torch.SymInt, torch.SymFloat, torch.SymBool))
@@ -316,7 +322,7 @@ def _dictionary(entries: list[str]) -> str:
 def import_graph(graph_module: fx.GraphModule, settings: Settings) -> Imported:
     """Writes flat calls: regions and preserved modules are left to the passes."""
     module = _ModuleWriter(graph_module, settings)
-    with internals.without_torch_function():
+    with without_torch_function():
         program = _GraphWriter(module, graph_module.graph, is_body=False).write("@forward")
     text = "\n".join([_VERSION, program, *module.graphs, f"}}{_NOWHERE}\n"])
     return Imported(text, module.has_marks, module.calls)

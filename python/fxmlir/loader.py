@@ -9,9 +9,10 @@ from typing import Any
 
 from torch import fx
 
-from fxmlir import _native, arguments, clock, internals, provenance, reader, references
+from fxmlir import _native, arguments, clock, provenance, reader, references
 from fxmlir._native import Error
 from fxmlir.description import META_KEY, Description
+from fxmlir.internals.operators import direct_call, returns_list
 
 _CALLS = ("fx.call_function", "fx.call_method", "fx.call_module")
 # FX holds these itself. A node's Description keeps the others.
@@ -171,7 +172,7 @@ class _Loader:
     def _unpack(self, node: fx.Node, op: reader.Op, used: set[int]) -> list[Any]:
         """The node for each result of `op`, or None where nothing needs one."""
         names = op.attributes.get("fx.items")
-        is_list = op.types[:1] != ["!fx.object"] and internals.returns_list(node.target)
+        is_list = op.types[:1] != ["!fx.object"] and returns_list(node.target)
         if names is None and len(op.results) <= 1 and not is_list:
             return [node]
         if self.is_lossless:
@@ -213,7 +214,7 @@ def _take_ops_as_inputs(graph: fx.Graph) -> list[Callable[..., Any]]:
     first = next(iter(graph.nodes))
     inputs: dict[Callable[..., Any], fx.Node] = {}
     for node in graph.nodes:
-        if op := internals.direct_call(node.target):
+        if op := direct_call(node.target):
             if op not in inputs:
                 with graph.inserting_before(first):
                     inputs[op] = graph.placeholder(f"op_{len(inputs)}")

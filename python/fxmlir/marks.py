@@ -16,8 +16,9 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from torch import fx
 
-from fxmlir import internals
 from fxmlir.decoration import Decoration, Function, decorate, qualified_name
+from fxmlir.internals.dynamo import constant_when_compiled
+from fxmlir.internals.modes import ActiveMode, SilentMode, show_nodes, watch_nodes
 
 Marked = TypeVar("Marked")
 
@@ -43,14 +44,14 @@ def _kind(base: type, field: str, value: object) -> str:
     key = f"{base.__name__}({value!r})"
     with _Kinds.lock:
         if not _Kinds.names:
-            internals.watch_nodes(_stamp)
+            watch_nodes(_stamp)
         if key not in _Kinds.names:
             _Kinds.names[key] = f"kind{len(_Kinds.names)}"
             setattr(_Kinds, _Kinds.names[key], type(base.__name__, (base,), {field: value}))
         return _Kinds.names[key]
 
 
-class Mark(internals.SilentMode, Decoration):
+class Mark(SilentMode, Decoration):
     """The result of `annotate`: a reusable context manager and decorator."""
 
     depth = 0
@@ -145,7 +146,7 @@ def check_placement(placement: object) -> None:
         )
 
 
-@internals.constant_when_compiled
+@constant_when_compiled
 def _mark_kind(**keys: object) -> str:
     if "placement" in keys:
         check_placement(keys["placement"])
@@ -177,13 +178,13 @@ def annotate(*, placement: str | None = None, **hints: object) -> Mark:
     return mark
 
 
-class _PreservedCall(internals.SilentMode):
+class _PreservedCall(SilentMode):
     """An instance stands for one call of a preserved module."""
 
     class_name: ClassVar[str]
 
 
-@internals.constant_when_compiled
+@constant_when_compiled
 def _preserved_kind(cls: type) -> str:
     return _kind(_PreservedCall, "class_name", qualified_name(cls))
 
@@ -198,7 +199,7 @@ class _Preserve(Decoration):
         def preserved(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             with getattr(_Kinds, _preserved_kind(type(self)))():
                 result = function(self, *args, **kwargs)
-                internals.show_nodes(result, _stamp_results)
+                show_nodes(result, _stamp_results)
                 return result
 
         return preserved
@@ -220,9 +221,7 @@ _calls: weakref.WeakKeyDictionary[fx.Graph, dict[int, tuple[int, object]]]
 _calls = weakref.WeakKeyDictionary()
 
 
-def _preserved_calls(
-    graph: fx.Graph, modes: list[internals.ActiveMode]
-) -> tuple[tuple[int, str, bool], ...]:
+def _preserved_calls(graph: fx.Graph, modes: list[ActiveMode]) -> tuple[tuple[int, str, bool], ...]:
     """Numbers the calls the same way each time that a graph is traced, for PyTorch's caches."""
     found = []
     for kind, instance, began_earlier in modes:
@@ -233,7 +232,7 @@ def _preserved_calls(
     return tuple(found)
 
 
-def _stamp(node: fx.Node, modes: list[internals.ActiveMode]) -> None:
+def _stamp(node: fx.Node, modes: list[ActiveMode]) -> None:
     custom = node.meta["custom"] = dict(node.meta.get("custom", {}))
     for kind, _, _ in modes:
         if issubclass(kind, Mark):
@@ -242,7 +241,7 @@ def _stamp(node: fx.Node, modes: list[internals.ActiveMode]) -> None:
         custom[PRESERVED_CALLS] = calls
 
 
-def _stamp_results(nodes: list[fx.Node], modes: list[internals.ActiveMode]) -> None:
+def _stamp_results(nodes: list[fx.Node], modes: list[ActiveMode]) -> None:
     for position, node in enumerate(nodes):
         custom = node.meta.get("custom", {})
         for call in _preserved_calls(node.graph, modes)[-1:]:

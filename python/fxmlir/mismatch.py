@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import _native, capture, internals, provenance
+from fxmlir import _native, capture, provenance
 from fxmlir.description import item_index
 from fxmlir.importer import graph_to_mlir
+from fxmlir.internals.aot import aot_backend, weight_indices
 from fxmlir.options import Options
 from fxmlir.program import Program
 
@@ -144,7 +145,7 @@ def find_mismatch(
     found: list[Mismatch | None] = []
 
     def watch(gm: fx.GraphModule) -> Callable[[list[Any]], Any]:
-        weights = internals.weight_indices()
+        weights = weight_indices()
 
         def run(inputs: list[Any]) -> Any:
             if not any(found):
@@ -155,7 +156,7 @@ def find_mismatch(
 
     def backend(gm: fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
         capture.keep_unused_draws(gm)
-        return internals.aot_backend(watch, watch)(gm, example_inputs)
+        return aot_backend(watch, watch)(gm, example_inputs)
 
     settings: dict[str, Any] = {"backend": backend, "dynamic": False, "isolate_recompiles": True}
     compiled = torch.compile(model, **settings)

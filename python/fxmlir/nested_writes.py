@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from fxmlir import capture, effects, internals
+from fxmlir import capture, effects
+from fxmlir.internals.tracers import trace_without_guards
 
 aten = torch.ops.aten
 
@@ -96,7 +97,7 @@ def _trace_put(nest: list[Any], operands: list[fx.Node]) -> fx.Graph:
             indices.append(positions)
         return aten.index_put.default(base, indices, known[values], accumulates)
 
-    return internals.trace_without_guards(put, [node.meta["val"] for node in operands], {}).graph
+    return trace_without_guards(put, [node.meta["val"] for node in operands], {}).graph
 
 
 def _flatten(outer: Any) -> None:

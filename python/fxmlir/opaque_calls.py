@@ -17,9 +17,28 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor, fx, nn
 
-from fxmlir import effects, internals, trial
+from fxmlir import effects, trial
 from fxmlir._native import Error
 from fxmlir.decoration import Decoration, Function, decorate, qualified_name
+from fxmlir.internals.dynamo import (
+    at_compile_time,
+    call_uncompiled,
+    is_in_torch_compile,
+    is_lasting_container,
+)
+from fxmlir.internals.operators import ORDERED, as_outside_any_operator
+from fxmlir.internals.tensors import (
+    fake_mode_for,
+    has_gradient_hooks,
+    memory_order,
+    storage_of,
+    tree_flatten,
+    tree_leaves,
+    tree_unflatten,
+    unbacked_symbols,
+    with_tensors,
+)
+from fxmlir.internals.tracers import is_recording, is_tracing_symbolically
 
 Subject = TypeVar("Subject")
 
@@ -84,7 +103,7 @@ class Call:
         self.result_leaves: tuple[Any, ...] = ()
         self.result_structure: Any = None
         _calls[self.key] = self
-        if not internals.is_in_torch_compile():
+        if not is_in_torch_compile():
             _exported_calls.append(self)
 
     @contextmanager
@@ -98,18 +117,18 @@ class Call:
             for module in (leaf for leaf in self.leaves if isinstance(leaf, nn.Module)):
                 pairs = zip(_state_of(module).items(), given[_TENSOR], strict=False)
                 if changed := {name: new for (name, old), new in pairs if new is not old}:
-                    stack.enter_context(internals.with_tensors(module, changed))
-            stack.enter_context(internals.as_outside_any_operator())
+                    stack.enter_context(with_tensors(module, changed))
+            stack.enter_context(as_outside_any_operator())
             stack.enter_context(torch.set_grad_enabled(self.has_gradients))
             stack.enter_context(torch.autocast("cpu", *self.autocast))
             stack.callback(setattr, _thread, "is_in_body", _thread.is_in_body)
             _thread.is_in_body = True
-            yield internals.tree_unflatten(leaves, self.structure)
+            yield tree_unflatten(leaves, self.structure)
 
     def run(self, tensors: Sequence[Tensor], integers: Sequence[int]) -> list[Tensor]:
         with self.arguments(tensors, integers) as (args, kwargs):
             before = self._contents(args, kwargs)
-            value = internals.call_uncompiled(self.function, *args, **kwargs)
+            value = call_uncompiled(self.function, *args, **kwargs)
             if self._contents(args, kwargs) != before:
                 raise Error(
                     f"the opaque {self.name} changed a list or dict among its arguments, of which "
@@ -123,13 +142,13 @@ class Call:
         if not any(isinstance(item, (list, dict, tuple)) for item in (*args, *kwargs.values())):
             return None
         whole = set(map(id, self.leaves))
-        leaves, structure = internals.tree_flatten((args, kwargs), lambda item: id(item) in whole)
+        leaves, structure = tree_flatten((args, kwargs), lambda item: id(item) in whole)
         return [*map(id, leaves)], structure
 
     def learn_results(self, inputs: list[Tensor], integers: Sequence[int]) -> None:
         """Calls `result`, or else the body, on fake tensors."""
         with (
-            internals.fake_mode_for(inputs),
+            fake_mode_for(inputs),
             self.arguments(inputs, integers) as (args, kwargs),
             trial.fakes_taken_back(self.leaves),
         ):
@@ -137,7 +156,7 @@ class Call:
                 value = self.result(*args[int(self.is_method) :], **kwargs)
             else:
                 value = self._try_body(args, kwargs)
-        leaves, self.result_structure = internals.tree_flatten(value)
+        leaves, self.result_structure = tree_flatten(value)
         if any(isinstance(leaf, (torch.SymInt, torch.SymFloat, torch.SymBool)) for leaf in leaves):
             raise Error(f"the opaque {self.name} returns a number that varies; return a tensor")
         self.result_leaves = tuple(_TENSOR if isinstance(v, Tensor) else v for v in leaves)
@@ -146,14 +165,12 @@ class Call:
                 f"the opaque {self.name} returns tensors inside a {type(leaf).__name__}; use a "
                 "tuple, list or dict, or a class that torch.export.register_dataclass knows"
             )
-        known = internals.unbacked_symbols([*inputs, *integers])
+        known = unbacked_symbols([*inputs, *integers])
         assumed = bool(self.result) and any(t.requires_grad for t in inputs)
         self.results = [
             _Result(
-                tuple(
-                    size if internals.unbacked_symbols(size) <= known else None for size in t.shape
-                ),
-                internals.memory_order(t),
+                tuple(size if unbacked_symbols(size) <= known else None for size in t.shape),
+                memory_order(t),
                 t.dtype,
                 t.device,
                 self.has_gradients
@@ -176,12 +193,12 @@ class Call:
 
     def checked_results(self, value: object) -> list[Tensor]:
         """The tensors in `value`, which must have the form that the graph was traced with."""
-        leaves, structure = internals.tree_flatten(value)
+        leaves, structure = tree_flatten(value)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         constants = tuple(_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves)
         if structure != self.result_structure or constants != self.result_leaves:
-            actual = internals.tree_unflatten(constants, structure)
-            traced = internals.tree_unflatten(self.result_leaves, self.result_structure)
+            actual = tree_unflatten(constants, structure)
+            traced = tree_unflatten(self.result_leaves, self.result_structure)
             raise Error(
                 f"the opaque {self.name} returned {actual}, but was compiled for {traced}: "
                 "only the contents of its tensors may vary"
@@ -210,7 +227,7 @@ def _leaves_of_tape(tensors: Sequence[Tensor], needs_gradient: Sequence[bool]) -
     """A parameter stands for itself where it can, since other threads may be using its module."""
     leaves, seen = [], set()
     for tensor, needed in zip(tensors, needs_gradient, strict=True):
-        is_own = isinstance(tensor, nn.Parameter) and not internals.has_gradient_hooks(tensor)
+        is_own = isinstance(tensor, nn.Parameter) and not has_gradient_hooks(tensor)
         is_kept = not needed or (is_own and id(tensor) not in seen)
         leaves.append(tensor if is_kept else tensor.detach().requires_grad_())
         seen.add(id(tensor))
@@ -234,15 +251,15 @@ def _fresh(tensor: Tensor, order: tuple[int, ...], taken: set[int]) -> Tensor:
     """An operator's results have the layout that it promised, and storage of their own."""
     tensor = tensor.detach()
     is_laid_out = tensor.permute(order).is_contiguous() and tensor.storage_offset() == 0
-    if not is_laid_out or internals.storage_of(tensor) in taken:
+    if not is_laid_out or storage_of(tensor) in taken:
         empty = torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device)
         tensor = empty.copy_(tensor)
-    taken.add(internals.storage_of(tensor))
+    taken.add(storage_of(tensor))
     return tensor
 
 
 def _storages(tensors: Sequence[Tensor]) -> set[int]:
-    return {internals.storage_of(tensor) for tensor in tensors if tensor.layout == torch.strided}
+    return {storage_of(tensor) for tensor in tensors if tensor.layout == torch.strided}
 
 
 # The tag keeps tracers from running it early on constant tensors.
@@ -289,7 +306,7 @@ def _backward(handle: Tensor, gradients: Sequence[Tensor], like: Sequence[Tensor
     wanted = [result.requires_grad for result in tape.results]
     roots, seeds = (list(itertools.compress(items, wanted)) for items in (tape.results, gradients))
     found: Sequence[Tensor] = [torch.zeros_like(tensor) for tensor in like if not roots]
-    with internals.as_outside_any_operator():
+    with as_outside_any_operator():
         if others := _weights_in_closure(tape):
             torch.autograd.backward(roots, seeds, retain_graph=True, inputs=others)
         if roots and tape.inputs:
@@ -322,7 +339,7 @@ def _differentiate(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
 
 _forward.register_autograd(_differentiate, setup_context=_save)
 for _operator in (_forward, _backward):
-    _operator.register_effect(internals.ORDERED)
+    _operator.register_effect(ORDERED)
 
 
 def _record(
@@ -332,13 +349,13 @@ def _record(
     containers = []
 
     def stand_in(value: object) -> object:
-        if not internals.is_lasting_container(value):
+        if not is_lasting_container(value):
             return value
-        containers.append(internals.at_compile_time(_Whole, [value]))
+        containers.append(at_compile_time(_Whole, [value]))
         return _CONTAINER
 
     given = tuple([stand_in(v) for v in args]), {key: stand_in(v) for key, v in kwargs.items()}
-    leaves, structure = internals.tree_flatten(given)
+    leaves, structure = tree_flatten(given)
     tensors, integers, constants = [], [], []
     for leaf in leaves:
         if leaf is _CONTAINER:
@@ -354,13 +371,13 @@ def _record(
     for leaf in leaves:
         if isinstance(leaf, nn.Module):
             tensors.extend(_state_of(leaf).values())
-    call = internals.at_compile_time(Call, [function, result, (is_method, structure), *constants])
+    call = at_compile_time(Call, [function, result, (is_method, structure), *constants])
     needs_gradient = [torch.is_grad_enabled() and tensor.requires_grad for tensor in tensors]
-    if torch.is_grad_enabled() and not any(needs_gradient) and internals.is_in_torch_compile():
+    if torch.is_grad_enabled() and not any(needs_gradient) and is_in_torch_compile():
         tensors, needs_gradient = [*tensors, _ANCHOR], [*needs_gradient, False]
     results = iter(torch.ops.fxmlir.opaque.default(call.key, tensors, integers, needs_gradient))
     leaves = [next(results) if leaf == _TENSOR else leaf for leaf in call.result_leaves]
-    return internals.tree_unflatten(leaves, call.result_structure)
+    return tree_unflatten(leaves, call.result_structure)
 
 
 @dataclass(frozen=True)
@@ -374,7 +391,7 @@ class _Opaque(Decoration):
         def opaque_call(*args: Any, **kwargs: Any) -> Any:
             if torch.compiler.is_dynamo_compiling():
                 return _record(function, result, is_method, args, kwargs)
-            return internals.call_uncompiled(
+            return call_uncompiled(
                 _dispatch, opaque_call, function, result, is_method, args, kwargs
             )
 
@@ -395,10 +412,10 @@ def _dispatch(
     """What a call does outside Dynamo."""
     if _thread.is_in_body:
         return function(*args, **kwargs)
-    if internals.is_recording():
+    if is_recording():
         return _record(function, result, is_method, args, kwargs)
-    if internals.is_tracing_symbolically():
-        for leaf in internals.tree_leaves((args, kwargs)):
+    if is_tracing_symbolically():
+        for leaf in tree_leaves((args, kwargs)):
             if isinstance(leaf, fx.Proxy):
                 tracer: Any = leaf.tracer
                 path = is_method and args[0] is not tracer.root and tracer.path_of_module(args[0])

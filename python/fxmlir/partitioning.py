@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import _native, internals, reader, references
+from fxmlir import _native, reader, references
 from fxmlir.description import item_index
 from fxmlir.importer import Settings, import_graph
+from fxmlir.internals.tracers import unusual_codegen
 
 REASON_KEY = "fxmlir.reason"
 _VALUE_KEYS = ("val", "example_value", "tensor_meta")
@@ -139,7 +140,7 @@ def partition(
     for is_on_host, run in itertools.groupby(schedule, key=lambda item: bool(item[1])):
         splitter.add_submodule("host" if is_on_host else "device", dict(run))
     splitter.graph.node_copy(graph_module.graph.output_node(), splitter.outer)
-    codegen: Any = internals.unusual_codegen(graph_module.graph)
+    codegen: Any = unusual_codegen(graph_module.graph)
     if codegen:
         splitter.graph.set_codegen(codegen)
     # With the submodules in place, the constructor would generate their code a second time.

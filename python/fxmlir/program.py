@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from fxmlir import _native, clock
-from fxmlir.internals import without_torch_function
+from fxmlir.internals.operators import without_torch_function
 from fxmlir.loader import host_functions
 from fxmlir.options import Options
 

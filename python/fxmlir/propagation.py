@@ -8,9 +8,11 @@ import torch
 from torch import fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from fxmlir import effects, internals, references
+from fxmlir import effects, references
 from fxmlir._native import Error
 from fxmlir.description import UNKNOWN, item_index
+from fxmlir.internals.operators import HigherOrderOperator, OpOverload
+from fxmlir.internals.tensors import fake_mode_for, faked, tree_leaves, tree_map_only
 
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _TRACED = (torch.Tensor, *_NUMBERS)
@@ -35,7 +37,7 @@ def _inputs(graph_module: fx.GraphModule, example_inputs: Sequence[object]) -> l
 
 def _snapshot(value: object) -> object:
     """A later in-place call may change a tensor's shape."""
-    return internals.tree_map_only(
+    return tree_map_only(
         torch.Tensor, lambda item: item if isinstance(item, nn.Parameter) else item.detach(), value
     )
 
@@ -47,7 +49,7 @@ class _Propagator:
         self.result = Propagated()
 
     def fake(self, value: object) -> Any:
-        return internals.tree_map_only(torch.Tensor, lambda t: internals.faked(self.mode, t), value)
+        return tree_map_only(torch.Tensor, lambda t: faked(self.mode, t), value)
 
     def run(self, inputs: list[object]) -> None:
         remaining = iter(inputs)
@@ -87,11 +89,7 @@ class _Propagator:
         guess = effects.of_call(node, module)
         is_item = item_index(node) is not None and not isinstance(values[0], torch.Tensor)
         try:
-            if (
-                isinstance(node.target, internals.OpOverload)
-                or is_item
-                or guess.effect == "barrier"
-            ):
+            if isinstance(node.target, OpOverload) or is_item or guess.effect == "barrier":
                 return run(values, state)
             if guess.effect == "ordered" and not _is_of_pytorch(module or node.target):
                 return run(values, state)  # It may do more than its ATen calls show.
@@ -116,7 +114,7 @@ class _Propagator:
                 new if new is not None else old for new, old in zip(given, values, strict=False)
             ]
             results.append(run(passed, dict(zip(state, given[len(values) :], strict=True))))
-            return [leaf for leaf in internals.tree_leaves(results) if isinstance(leaf, _TRACED)]
+            return [leaf for leaf in tree_leaves(results) if isinstance(leaf, _TRACED)]
 
         traced = [value if isinstance(value, _TRACED) else None for value in values]
         body = make_fx(flat)(*traced, *state.values())
@@ -124,7 +122,7 @@ class _Propagator:
         items = result if isinstance(result, (tuple, list)) else [result]
         is_whole = items is result and not all(item_index(user) is not None for user in node.users)
         hides_tensors = any(
-            seen is None and any(isinstance(leaf, _TRACED) for leaf in internals.tree_leaves(value))
+            seen is None and any(isinstance(leaf, _TRACED) for leaf in tree_leaves(value))
             for seen, value in zip(traced, values, strict=True)
         )
         gives_tensors = items and all(isinstance(item, torch.Tensor) for item in items)
@@ -167,7 +165,7 @@ def _base(node: Any) -> fx.Node:
 
 
 def _is_of_pytorch(target: object) -> bool:
-    is_higher_order = isinstance(target, internals.HigherOrderOperator)
+    is_higher_order = isinstance(target, HigherOrderOperator)
     home = getattr(target, "__module__", None) or ""
     return isinstance(target, str) or (home.split(".")[0] == "torch" and not is_higher_order)
 
@@ -175,7 +173,7 @@ def _is_of_pytorch(target: object) -> bool:
 def propagate(graph_module: fx.GraphModule, example_inputs: Sequence[object]) -> Propagated:
     """A call that cannot run without real data is left without a type, like what uses it."""
     inputs = _inputs(graph_module, example_inputs)
-    with internals.fake_mode_for(inputs) as mode, torch.no_grad():
+    with fake_mode_for(inputs) as mode, torch.no_grad():
         propagator = _Propagator(graph_module, mode)
         propagator.run([_snapshot(propagator.fake(value)) for value in inputs])
     return propagator.result

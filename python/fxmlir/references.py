@@ -13,8 +13,8 @@ from typing import Any
 
 import torch
 
-from fxmlir import internals
 from fxmlir._native import Error
+from fxmlir.internals.operators import HigherOrderOperator, OpOverload, OpOverloadPacket
 
 _ROOT = "root."
 _ADDED = "_fxmlir_object_"
@@ -68,7 +68,7 @@ def _registered(name: str) -> Any:
         found = functools.reduce(getattr, name.split("."), torch.ops)
     except AttributeError:
         return None
-    kinds = (internals.OpOverload, internals.OpOverloadPacket, internals.HigherOrderOperator)
+    kinds = (OpOverload, OpOverloadPacket, HigherOrderOperator)
     return found if isinstance(found, kinds) else None
 
 
@@ -85,9 +85,9 @@ def _import(name: str) -> Callable[..., Any]:
 
 def callable_name(target: Any, root: Root) -> str:
     """A name for which `find_callable` gives `target`."""
-    if isinstance(target, (internals.OpOverload, internals.OpOverloadPacket)):
+    if isinstance(target, (OpOverload, OpOverloadPacket)):
         return str(target)
-    if isinstance(target, internals.HigherOrderOperator):
+    if isinstance(target, HigherOrderOperator):
         return f"higher_order.{target.name()}"
     if hasattr(target, "fxmlir_name"):
         return str(target.fxmlir_name)

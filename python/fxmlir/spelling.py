@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fxmlir import internals
+from fxmlir.internals.tensors import device_of, expression_of, has_symbolic_layout
 
 OBJECT = "!fx.object"
 
@@ -122,7 +122,7 @@ def extent(number: int | torch.SymInt) -> Extent | None:
     """A number, or an expression; None for one that IR cannot hold."""
     if isinstance(number, int):
         return number
-    term, is_natural = internals.expression_of(number)
+    term, is_natural = expression_of(number)
     if term.is_Integer:
         return int(term)
     text = _expression(term, is_natural)
@@ -147,7 +147,7 @@ def _obstacle(tensor: torch.Tensor) -> str:
         return "a quantised tensor"
     if tensor.dtype not in _ELEMENT_TYPES:
         return f"a tensor of {tensor.dtype}"
-    if (device := internals.device_of(tensor)) != _CPU and device.type != "cpu":
+    if (device := device_of(tensor)) != _CPU and device.type != "cpu":
         return f"a tensor on another device ({device})"
     return "a lazily negated tensor" if tensor.is_neg() else ""
 
@@ -187,7 +187,7 @@ def layout(value: object) -> Layout:
     if isinstance(value, torch.Tensor):
         if obstacle := _obstacle(value):
             return Layout(OBJECT, obstacle=obstacle)
-        describe: Any = _tensor_layout if internals.has_symbolic_layout(value) else _static_layout
+        describe: Any = _tensor_layout if has_symbolic_layout(value) else _static_layout
         return describe(value.dtype, value.shape, value.stride(), value.storage_offset())
     if isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
         size = extent(value)

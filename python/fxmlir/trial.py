@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from fxmlir import internals
+from fxmlir.internals.tensors import is_fake
 
 _SHARED = (type, types.ModuleType, types.FunctionType, nn.Module, Tensor)
 
@@ -28,7 +28,7 @@ def _reachable(root: object) -> list[Any]:
 
 
 def holds_fake(root: object) -> bool:
-    return any(map(internals.is_fake, _reachable(root)))
+    return any(map(is_fake, _reachable(root)))
 
 
 def _restore(container: Any, contents: Any) -> None:

@@ -4,7 +4,8 @@ import textwrap
 
 import torch
 
-from fxmlir import _native, decompositions, internals
+from fxmlir import _native, decompositions
+from fxmlir.internals.operators import OpOverload, is_composite, known_decompositions, schema_of
 
 HEAD = """\
 # ATen ops on the device
@@ -56,11 +57,11 @@ def rule_rows():
 def decomposed_ops():
     names = {
         op.__name__.partition(".")[0]
-        for op in internals.decompositions()
-        if isinstance(op, internals.OpOverload)
+        for op in known_decompositions()
+        if isinstance(op, OpOverload)
         and op.namespace == "aten"
-        and not internals.schema_of(op).is_mutable
-        and not internals.is_composite(op)
+        and not schema_of(op).is_mutable
+        and not is_composite(op)
         and torch.Tag.nondeterministic_seeded not in op.tags
     }
     ruled = {name for row in _native.rules() for name in decompositions.overload_names(row[0])}

@@ -5,8 +5,9 @@ import collections
 
 import rule_page
 
-from fxmlir import _native, internals
+from fxmlir import _native
 from fxmlir.decompositions import overload_names
+from fxmlir.internals.operators import schema_of
 from harness import ROOT
 
 ROWS = [(name, row[1]) for row in _native.rules() for name in overload_names(row[0])]
@@ -26,7 +27,7 @@ def rule_parameters(text):
 
 
 def schema_parameters(name, listed):
-    for argument in internals.schema_of(rule_page.operator_named(name)).arguments:
+    for argument in schema_of(rule_page.operator_named(name)).arguments:
         if argument.name in listed or not (argument.kwarg_only and argument.name in OPTIONAL):
             default = argument.default_value if argument.has_default_value() else REQUIRED
             # The schema writes `int[2] padding=0`, and PyTorch repeats the number.

@@ -1,4 +1,4 @@
-"""The private names of PyTorch: all in one file, and all still there."""
+"""The private names of PyTorch: all in one package, and all still there."""
 
 import ast
 import inspect
@@ -11,7 +11,7 @@ import torch
 
 from fxmlir import internals
 
-INTERNALS = Path(internals.__file__)
+INTERNALS = Path(internals.__file__).parent
 
 # Those that are reached through an object, with something whose source defines each.
 MEMBERS = {
@@ -64,11 +64,11 @@ def private_names(path):
 
 
 def test_no_other_file_has_a_private_name():
-    others = [path for path in INTERNALS.parent.rglob("*.py") if path != INTERNALS]
+    others = [path for path in INTERNALS.parent.rglob("*.py") if path.parent != INTERNALS]
     assert {path.name: names for path in others if (names := private_names(path))} == {}
 
 
-@pytest.mark.parametrize("name", sorted(private_names(INTERNALS)))
+@pytest.mark.parametrize("name", sorted(set().union(*map(private_names, INTERNALS.glob("*.py")))))
 def test_pytorch_still_has_the_name(name):
     assert pkgutil.resolve_name(name) is not None, f"PyTorch {torch.__version__} has no {name}"
 

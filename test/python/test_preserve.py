@@ -12,6 +12,7 @@ from torch import fx, nn
 from transformers.models.llama import modeling_llama
 
 import fxmlir
+from fxmlir.internals.tensors import tree_leaves
 from harness import ROOT, compiled, explained, matches_eager, placed
 
 
@@ -77,7 +78,7 @@ def test_other_tracers_preserve_too(trace):
     text = fxmlir.to_mlir(program, [x])
     assert len(re.findall(r'fx.call_module "child".*fx.body', text)) == 2
     rebuilt = fxmlir.from_mlir(text, getattr(program, "graph_module", program))
-    torch.testing.assert_close(fxmlir.internals.tree_leaves(rebuilt(x)), [model(x)])
+    torch.testing.assert_close(tree_leaves(rebuilt(x)), [model(x)])
     assert fxmlir.to_mlir(rebuilt).count("fx.call_module") == 2
 
 

@@ -11,7 +11,7 @@ from torch import fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import fxmlir
-from fxmlir import internals
+from fxmlir.internals.aot import aot_backend
 
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -42,7 +42,7 @@ def captured(model, inputs, *, through_aot=False, **settings):
         return lambda *args: capture(graph_module)(args)
 
     torch.compiler.reset()
-    backend = internals.aot_backend(capture, capture) if through_aot else dynamo_backend
+    backend = aot_backend(capture, capture) if through_aot else dynamo_backend
     torch.compile(model, backend=backend, fullgraph=True, **settings)(*inputs)
     return found[0]
 

@@ -16,8 +16,9 @@ from dataclasses import dataclass
 from traceback import FrameSummary
 from types import CodeType, FrameType
 
-from fxmlir import internals
 from fxmlir.decoration import is_users_file
+from fxmlir.internals.dynamo import never_compile
+from fxmlir.internals.frames import Interruption, function_at, watch_frames
 
 _RESUMED = re.compile(r"torch_dynamo_resume_in_(.*)_at_\d+")
 
@@ -51,19 +52,19 @@ def _function_name(name: str) -> str:
     return _RESUMED.sub(r"\1", name).replace(".<locals>", "")
 
 
-def _describe(code: CodeType, found: internals.Interruption, uncompiled: bool) -> GraphBreak:
+def _describe(code: CodeType, found: Interruption, uncompiled: bool) -> GraphBreak:
     start = FrameSummary(code.co_filename, code.co_firstlineno, code.co_name)
     own = [frame for frame in found.stack if is_users_file(frame.filename)]
     last = (own or found.stack or [start])[-1]
     line = f"{os.path.basename(last.filename)}:{last.lineno}"
     frame = _function_name(code.co_qualname) if uncompiled else ""
     function = _function_name(last.name)
-    qualified = internals.function_at(last.filename, last.lineno or 0) or ""
+    qualified = function_at(last.filename, last.lineno or 0) or ""
     function = qualified if qualified.endswith(f".{function}") else function
     return GraphBreak(line, found.cause, function, uncompiled, frame)
 
 
-def _remember(code: CodeType, found: list[internals.Interruption], uncompiled: bool) -> None:
+def _remember(code: CodeType, found: list[Interruption], uncompiled: bool) -> None:
     if breaks := [_describe(code, item, uncompiled) for item in found]:
         _breaks_of_code[id(code)] = breaks
         weakref.finalize(code, _breaks_of_code.pop, id(code), None)
@@ -97,8 +98,8 @@ def _profiling(is_wanted: bool) -> Iterator[None]:
 @functools.cache
 def watch() -> None:
     """Starts to remember graph breaks."""
-    internals.watch_frames(lambda: _profiling(is_wanted=False), _remember)
-    internals.never_compile(_profile.__code__, nor_callees=True)
+    watch_frames(lambda: _profiling(is_wanted=False), _remember)
+    never_compile(_profile.__code__, nor_callees=True)
 
 
 @contextmanager
