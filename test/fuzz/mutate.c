@@ -2,9 +2,18 @@
 #include "dialect/call.h"
 #include "test/fuzz/fuzz.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+// libFuzzer limits only wall time, but stops in good order on this signal.
+static void stop(int) { raise(SIGUSR1); }
+
+int LLVMFuzzerInitialize(int *, char ***) {
+  sigaction(SIGXCPU, &(struct sigaction){.sa_handler = stop}, nullptr);
+  return 0;
+}
 
 void fxReportFinding(const char *what, const char *detail) {
   fprintf(stderr, "FINDING: %s: %s\n", what, detail);
