@@ -27,9 +27,13 @@ endif()
 function(fx_tablegen output input)
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   set(path ${CMAKE_CURRENT_BINARY_DIR}/${output})
+  # TableGen's own list of dependencies does not escape spaces.
+  file(GLOB descriptions CONFIGURE_DEPENDS *.td)
   add_custom_command(OUTPUT ${path}
-    COMMAND mlir-tblgen ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR}
-      ${CMAKE_CURRENT_SOURCE_DIR}/${input} --write-if-changed -o ${path} -d ${path}.d
-    DEPENDS ${input}
-    DEPFILE ${path}.d)
+    COMMAND mlir-tblgen ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR}
+      ${CMAKE_CURRENT_SOURCE_DIR}/${input} -o ${path}
+    # TableGen allows no dot in a name, so `fx_id` stands for the attribute `fx.id`.
+    COMMAND sed -i -E [[s/("|<code>)fx_/\1fx./g]] ${path}
+    DEPENDS ${descriptions} mlir-tblgen
+    VERBATIM)
 endfunction()

@@ -21,7 +21,7 @@ def Device_LaunchOp
   let summary = "Device ops and claimed calls that the target compiles as one unit";
   let description = [{
     Its tensors come from `device.to_device` or from earlier launches, and each result is a tensor
-    of its own.
+    of its own. `fx.ids` lists the `fx.id` of each call that it runs.
 
     ```mlir
     %r = device.launch (%a = %d : tensor<4xf32>) -> tensor<4xf32> {
@@ -30,7 +30,7 @@ def Device_LaunchOp
     }
     ```
   }];
-  let arguments = (ins Variadic<AnyType>:$inputs);
+  let arguments = (ins Variadic<AnyType>:$inputs, OptionalAttr<ArrayAttr>:$fx_ids);
   let results = (outs Variadic<AnyType>:$outputs);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = [{

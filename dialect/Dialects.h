@@ -29,6 +29,12 @@ mlir::ParseResult parseArguments(mlir::OpAsmParser &parser, Operands &operands,
 void printArguments(mlir::OpAsmPrinter &printer, mlir::Operation *, mlir::OperandRange operands,
                     mlir::ArrayAttr args, mlir::ArrayAttr keywords);
 
+// `{fx.id = 3, fx.views = [0]}`
+mlir::ParseResult parseCallFacts(mlir::OpAsmParser &parser, mlir::NamedAttrList &others,
+                                 mlir::Attribute &id);
+void printCallFacts(mlir::OpAsmPrinter &printer, mlir::Operation *, mlir::DictionaryAttr all,
+                    mlir::Attribute);
+
 // `%x, %y`, or arguments.
 mlir::ParseResult parseOutputs(mlir::OpAsmParser &parser, Operands &operands, mlir::ArrayAttr &args,
                                mlir::ArrayAttr &keywords);

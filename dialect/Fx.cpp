@@ -8,6 +8,26 @@
 using namespace mlir;
 using namespace fxmlir;
 
+// In bytecode, a call's `fx.id` comes before its target if it has one.
+static LogicalResult readCall(DialectBytecodeReader &reader, auto &call) {
+  if (failed(reader.readAttribute(call.args)) ||
+      failed(reader.readOptionalAttribute(call.keywords)) ||
+      failed(reader.readAttribute(call.fx_id)))
+    return failure();
+  if (!isa<StringAttr>(call.fx_id))
+    return reader.readAttribute(call.target);
+  call.target = cast<StringAttr>(std::exchange(call.fx_id, {}));
+  return success();
+}
+
+static void writeCall(DialectBytecodeWriter &writer, const auto &call) {
+  writer.writeAttribute(call.args);
+  writer.writeOptionalAttribute(call.keywords);
+  if (call.fx_id)
+    writer.writeAttribute(call.fx_id);
+  writer.writeAttribute(call.target);
+}
+
 #include "dialect/Fx-dialect.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialect/Fx-attrdef.cpp.inc"
@@ -73,6 +93,15 @@ MlirAttribute fxSizeTypeExpression(MlirType type) {
 
 MlirAttribute fxMakeVersion(MlirContext context) {
   return wrap(VersionAttr::get(unwrap(context), fxFormatVersion));
+}
+
+MlirOperation fxCopyWithOperands(MlirOperation op, const MlirValue *operands) {
+  Operation *source = unwrap(op);
+  SmallVector<Value> values;
+  return wrap(Operation::create(source->getLoc(), source->getName(), source->getResultTypes(),
+                                unwrapList(source->getNumOperands(), operands, values),
+                                source->getRawDictionaryAttrs(), source->getPropertiesStorage(),
+                                /*successors=*/{}, /*numRegions=*/0));
 }
 
 void fxEmitRemark(MlirLocation location, const char *message) {

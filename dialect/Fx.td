@@ -88,13 +88,25 @@ def Fx_GetAttrOp : VerifiedInC<Fx_Dialect, "get_attr", "fxVerifyGetAttr"> {
   let assemblyFormat = "$target attr-dict `:` type($result)";
 }
 
+// `fx.id` differs on every call. As a property it stays out of the call's dictionary, which MLIR
+// uniques and keeps for ever: calls then share a few of those, whatever the passes add.
 class Fx_CallOp<string mnemonic> : RefersToGraphs<Fx_Dialect, mnemonic, "fxVerifyCall"> {
   let arguments = (ins StrAttr:$target, Variadic<AnyType>:$inputs, ArrayAttr:$args,
-                       OptionalAttr<StrArrayAttr>:$keywords);
+                       OptionalAttr<StrArrayAttr>:$keywords, OptionalAttr<AnyAttr>:$fx_id);
   let results = (outs Variadic<AnyType>:$outputs);
   let assemblyFormat = [{
-    $target `` custom<Arguments>($inputs, $args, $keywords) attr-dict
+    $target `` custom<Arguments>($inputs, $args, $keywords) `` custom<CallFacts>(attr-dict, $fx_id)
     `:` functional-type($inputs, $outputs)
+  }];
+  let useCustomPropertiesEncoding = 1;
+  let extraClassDefinition = definitions # [{
+    ::llvm::LogicalResult $cppClass::readProperties(::mlir::DialectBytecodeReader &reader,
+                                                    ::mlir::OperationState &state) {
+      return readCall(reader, state.getOrAddProperties<Properties>());
+    }
+    void $cppClass::writeProperties(::mlir::DialectBytecodeWriter &writer) {
+      writeCall(writer, getProperties());
+    }
   }];
 }
 

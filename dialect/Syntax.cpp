@@ -166,6 +166,16 @@ void printArguments(OpAsmPrinter &printer, Operation *, OperandRange operands, A
   printer << ')';
 }
 
+ParseResult parseCallFacts(OpAsmParser &parser, NamedAttrList &others, Attribute &id) {
+  ParseResult result = parser.parseOptionalAttrDict(others);
+  id = others.erase("fx.id");
+  return result;
+}
+
+void printCallFacts(OpAsmPrinter &printer, Operation *, DictionaryAttr all, Attribute) {
+  printer.printOptionalAttrDict(all.getValue(), {"target", "args", "keywords"});
+}
+
 ParseResult parseOutputs(OpAsmParser &parser, Operands &operands, ArrayAttr &args,
                          ArrayAttr &keywords) {
   // The parser cannot peek at a token, but its location is where the token starts.

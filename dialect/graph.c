@@ -5,8 +5,19 @@
 
 #include <string.h>
 
-static void **slotOf(FxGraphs *graphs, const char *name) {
-  return fxMapSlotBytes(graphs->arena, &graphs->byName, name, strlen(name));
+typedef struct FxGraphEntry {
+  MlirOperation op;
+  bool isReached;
+} Entry;
+
+static void enter(FxGraphs *graphs, MlirOperation op) {
+  Entry *entry = fxArenaCopy(graphs->arena, &(Entry){op}, sizeof *entry);
+  *fxMapSlot(graphs->arena, &graphs->byName, fxGraphName(op)) = entry;
+  FX_PUSH(graphs->arena, graphs->entries, entry);
+}
+
+static Entry *entryOf(const FxGraphs *graphs, MlirAttribute name) {
+  return name.ptr ? fxMapGet(&graphs->byName, fxTextOf(name)) : nullptr;
 }
 
 FxGraphs fxIndexGraphs(FxArena *arena, MlirOperation module) {
@@ -14,7 +25,7 @@ FxGraphs fxIndexGraphs(FxArena *arena, MlirOperation module) {
   // Symbols of other dialects are entered too, so that no new name collides with one.
   FX_EACH_OP (op, fxOpBody(module))
     if (fxGraphName(op))
-      *slotOf(&graphs, fxGraphName(op)) = op.ptr;
+      enter(&graphs, op);
   return graphs;
 }
 
@@ -35,18 +46,19 @@ MlirAttribute fxGraphReference(MlirOperation graph) {
   return mlirFlatSymbolRefAttrGet(mlirOperationGetContext(graph), fxString(fxGraphName(graph)));
 }
 
-MlirOperation fxReferencedGraph(const FxGraphs *graphs, MlirOperation op, const char *attribute) {
-  const char *name = fxTextOf(fxAttribute(op, attribute));
-  return (MlirOperation){name ? fxMapGetBytes(&graphs->byName, name, strlen(name)) : nullptr};
+MlirOperation fxFindGraph(const FxGraphs *graphs, MlirAttribute reference) {
+  const Entry *entry = entryOf(graphs, reference);
+  return entry ? entry->op : (MlirOperation){};
 }
 
-static const char *unusedName(FxGraphs *graphs, const char *prefix) {
+static MlirAttribute unusedName(FxGraphs *graphs, const char *prefix) {
   void **next = fxMapSlotBytes(graphs->arena, &graphs->nextNumber, prefix, strlen(prefix));
   if (!*next)
     *next = FX_NEW(graphs->arena, size_t, 1);
   for (size_t *number = *next;;) {
-    const char *name = fxArenaFormat(graphs->arena, "%s_%zu", prefix, (*number)++);
-    if (!*slotOf(graphs, name))
+    MlirAttribute name = fxMakeText(mlirOperationGetContext(graphs->module),
+                                    fxArenaFormat(graphs->arena, "%s_%zu", prefix, (*number)++));
+    if (!entryOf(graphs, name))
       return name;
   }
 }
@@ -74,9 +86,8 @@ MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation loca
     arguments[i] = describeArgument(context, like.items[i]);
   MlirType type = mlirFunctionTypeGet(context, (intptr_t)like.count, fxTypesOf(arena, like),
                                       (intptr_t)results.count, fxTypesOf(arena, results));
-  const char *name = unusedName(graphs, prefix);
   MlirNamedAttribute attributes[] = {
-      fxNamed("sym_name", fxMakeText(context, name)),
+      fxNamed("sym_name", unusedName(graphs, prefix)),
       fxNamed("sym_visibility", fxMakeText(context, "private")),
       fxNamed("function_type", mlirTypeAttrGet(type)),
       fxNamed("arg_attrs", mlirArrayAttrGet(context, (intptr_t)like.count, arguments)),
@@ -84,7 +95,7 @@ MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation loca
   MlirOperation graph = fxCreateOp(fxOpBody(graphs->module),
                                    (FxNewOp){"fx.graph", location, .attributes = attributes,
                                              .attributeCount = FX_COUNT(attributes), .body = body});
-  *slotOf(graphs, name) = graph.ptr;
+  enter(graphs, graph);
   return graph;
 }
 
@@ -105,44 +116,41 @@ MlirOperation fxCreateModuleCall(FxArena *arena, MlirAttribute path, MlirAttribu
       fxCreateOp((MlirBlock){}, (FxNewOp){"fx.call_module", mlirOperationGetLocation(graph),
                                           operands.count, results.count, FX_COUNT(attributes),
                                           operands.items, fxTypesOf(arena, results), attributes});
-  fxCopyLayouts(arena, call, results.items, /*withOffsets=*/true);
+  fxCopyLayouts(arena, call, results.items);
   return call;
 }
 
 typedef struct Reachability {
   FxGraphs *graphs;
-  FxMap reached;
   FxOperations order;
 } Reachability;
 
-static void reach(Reachability *search, MlirOperation graph) {
-  if (!graph.ptr || fxMapGet(&search->reached, graph.ptr))
+static void reach(Reachability *search, Entry *entry) {
+  if (!entry || entry->isReached)
     return;
-  *fxMapSlot(search->graphs->arena, &search->reached, graph.ptr) = graph.ptr;
-  FX_PUSH(search->graphs->arena, search->order, graph);
+  entry->isReached = true;
+  FX_PUSH(search->graphs->arena, search->order, entry->op);
 }
 
 static MlirWalkResult reachReferences(MlirOperation op, void *data) {
   Reachability *search = data;
   if (fxIsCall(op)) {
-    reach(search, fxReferencedGraph(search->graphs, op, "fx.body"));
-    reach(search, fxReferencedGraph(search->graphs, op, "fx.lowered"));
+    reach(search, entryOf(search->graphs, fxAttribute(op, "fx.body")));
+    reach(search, entryOf(search->graphs, fxAttribute(op, "fx.lowered")));
   } else if (fxOpIs(op, "device.host_call")) {
-    reach(search, fxReferencedGraph(search->graphs, op, "callee"));
+    reach(search, entryOf(search->graphs, fxAttribute(op, "callee")));
   }
   return MlirWalkResultAdvance;
 }
 
 void fxEraseUnusedGraphs(FxGraphs *graphs) {
   Reachability search = {graphs};
-  FX_EACH_OP (op, fxOpBody(graphs->module))
-    if (fxIsProgram(op))
-      reach(&search, op);
+  FX_EACH (entry, graphs->entries)
+    if (fxIsProgram((*entry)->op))
+      reach(&search, *entry);
   for (size_t i = 0; i < search.order.count; i++)
     mlirOperationWalk(search.order.items[i], reachReferences, &search, MlirWalkPreOrder);
-  FX_EACH_OP (op, fxOpBody(graphs->module))
-    if (fxOpIs(op, "fx.graph") && !fxMapGet(&search.reached, op.ptr)) {
-      *slotOf(graphs, fxGraphName(op)) = nullptr;
-      mlirOperationDestroy(op);
-    }
+  FX_EACH (entry, graphs->entries)
+    if (!(*entry)->isReached && fxOpIs((*entry)->op, "fx.graph"))
+      mlirOperationDestroy((*entry)->op);
 }

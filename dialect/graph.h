@@ -8,7 +8,8 @@
 typedef struct FxGraphs {
   FxArena *arena;
   MlirOperation module;
-  FxMap byName;
+  FxMap byName; // Keyed by the address of the name, which MLIR keeps unique.
+  FX_VECTOR(struct FxGraphEntry *) entries;
   FxMap nextNumber; // By prefix.
 } FxGraphs;
 
@@ -19,8 +20,13 @@ bool fxIsProgram(MlirOperation op);
 bool fxIsOutlined(MlirOperation graph);
 const char *fxGraphName(MlirOperation graph);
 MlirAttribute fxGraphReference(MlirOperation graph);
+// Null for a null `reference`.
+MlirOperation fxFindGraph(const FxGraphs *graphs, MlirAttribute reference);
 // The graph that `op`'s attribute of that name refers to, or null.
-MlirOperation fxReferencedGraph(const FxGraphs *graphs, MlirOperation op, const char *attribute);
+static inline MlirOperation fxReferencedGraph(const FxGraphs *graphs, MlirOperation op,
+                                              const char *attribute) {
+  return fxFindGraph(graphs, fxAttribute(op, attribute));
+}
 
 // Makes a private graph of `body`, which ends here with an output of `results`. The graph is named
 // `prefix`, an underscore and a number. Each argument takes the layout of the value in `like`, and
@@ -31,5 +37,6 @@ MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation loca
 // that they have there. `path` and `className` are strings.
 MlirOperation fxCreateModuleCall(FxArena *arena, MlirAttribute path, MlirAttribute className,
                                  MlirOperation graph, FxValues operands);
-// Erases the private graphs that no program refers to, even indirectly.
+// Erases the private graphs that no program refers to, even indirectly. This ends the use of
+// `graphs`.
 void fxEraseUnusedGraphs(FxGraphs *graphs);

@@ -1,11 +1,8 @@
 #include "dialect/ir.h"
 
 #include <mlir-c/Diagnostics.h>
-#include <string.h>
 
 const char *fxOpName(MlirOperation op) { return mlirIdentifierStr(mlirOperationGetName(op)).data; }
-
-bool fxOpIs(MlirOperation op, const char *name) { return op.ptr && !strcmp(fxOpName(op), name); }
 
 MlirBlock fxOpBody(MlirOperation op) {
   return mlirRegionGetFirstBlock(mlirOperationGetRegion(op, 0));
@@ -44,12 +41,6 @@ bool fxIsUsed(MlirValue value) { return !mlirOpOperandIsNull(mlirValueGetFirstUs
 
 void fxSetUse(MlirOpOperand use, MlirValue value) {
   mlirOperationSetOperand(mlirOpOperandGetOwner(use), mlirOpOperandGetOperandNumber(use), value);
-}
-
-MlirAttribute fxAttribute(MlirOperation op, const char *name) {
-  // A name with a dialect's prefix is never inherent, which saves a search.
-  return strchr(name, '.') ? mlirOperationGetDiscardableAttributeByName(op, fxString(name))
-                           : mlirOperationGetAttributeByName(op, fxString(name));
 }
 
 void fxSetAttribute(MlirOperation op, const char *name, MlirAttribute value) {

@@ -7,6 +7,7 @@
 #include <mlir-c/BuiltinAttributes.h>
 #include <mlir-c/BuiltinTypes.h>
 #include <mlir-c/IR.h>
+#include <string.h>
 
 typedef FX_VECTOR(MlirValue) FxValues;
 typedef FX_VECTOR(MlirOperation) FxOperations;
@@ -21,13 +22,16 @@ typedef FX_VECTOR(MlirOperation) FxOperations;
   for (MlirOpOperand use = mlirValueGetFirstUse(value), use##Next = {};                            \
        use.ptr && (use##Next = mlirOpOperandGetNextUse(use), true); use = use##Next)
 
+// The functions that take a name are inline, so that work on a literal is done when compiling.
 static inline MlirStringRef fxString(const char *text) {
-  return mlirStringRefCreateFromCString(text);
+  return mlirStringRefCreate(text, strlen(text));
 }
 
 // The text is terminated, and lives as long as the context.
 const char *fxOpName(MlirOperation op);
-bool fxOpIs(MlirOperation op, const char *name);
+static inline bool fxOpIs(MlirOperation op, const char *name) {
+  return op.ptr && !strcmp(fxOpName(op), name);
+}
 // The block of an op that has one region.
 MlirBlock fxOpBody(MlirOperation op);
 FxValues fxOperands(FxArena *arena, MlirOperation op);
@@ -38,7 +42,12 @@ MlirOperation fxDefiningOp(MlirValue value);
 bool fxIsUsed(MlirValue value);
 void fxSetUse(MlirOpOperand use, MlirValue value);
 
-MlirAttribute fxAttribute(MlirOperation op, const char *name);
+static inline MlirAttribute fxAttribute(MlirOperation op, const char *name) {
+  // Of the names with a prefix only `fx.id` and `fx.ids` are properties, which saves a search.
+  return strchr(name, '.') && strncmp(name, "fx.id", strlen("fx.id"))
+             ? mlirOperationGetDiscardableAttributeByName(op, fxString(name))
+             : mlirOperationGetAttributeByName(op, fxString(name));
+}
 static inline bool fxHas(MlirOperation op, const char *name) { return fxAttribute(op, name).ptr; }
 // A null `value` removes the attribute.
 void fxSetAttribute(MlirOperation op, const char *name, MlirAttribute value);

@@ -20,6 +20,9 @@ MlirAttribute fxSizeTypeExpression(MlirType type);
 // `#fx.version` of the format that this library writes.
 MlirAttribute fxMakeVersion(MlirContext context);
 
+// A detached copy of an op that has no regions, with other operands. Cloning takes far longer.
+MlirOperation fxCopyWithOperands(MlirOperation op, const MlirValue *operands);
+
 void fxEmitRemark(MlirLocation location, const char *message);
 void fxEmitWarning(MlirLocation location, const char *message);
 

@@ -169,10 +169,9 @@ static void copyLayoutAttribute(FxArena *arena, MlirOperation op, const char *na
     fxSetAttribute(op, name, mlirArrayAttrGet(context, count, elements));
 }
 
-void fxCopyLayouts(FxArena *arena, MlirOperation op, const MlirValue *like, bool withOffsets) {
+void fxCopyLayouts(FxArena *arena, MlirOperation op, const MlirValue *like) {
   copyLayoutAttribute(arena, op, "fx.strides", like, fxStridesAttribute);
-  if (withOffsets)
-    copyLayoutAttribute(arena, op, "fx.offsets", like, fxOffsetAttribute);
+  copyLayoutAttribute(arena, op, "fx.offsets", like, fxOffsetAttribute);
 }
 
 const FxSize *fxValueStrides(FxSizePool *pool, MlirValue value) {

@@ -36,8 +36,8 @@ MlirAttribute fxMakeExtent(MlirContext context, FxSize size);
 // The `fx.strides` of a result or a graph's argument. Null if it is contiguous.
 MlirAttribute fxStridesAttribute(MlirValue value);
 MlirAttribute fxOffsetAttribute(MlirValue value);
-// Gives each result of `op` the strides, and if asked the offset, of the value in `like`.
-void fxCopyLayouts(FxArena *arena, MlirOperation op, const MlirValue *like, bool withOffsets);
+// Gives each result of `op` the strides and the offset of the value in `like`.
+void fxCopyLayouts(FxArena *arena, MlirOperation op, const MlirValue *like);
 // The strides that `value` was traced with. Null if `fxReadTensorType` refuses its type.
 const FxSize *fxValueStrides(FxSizePool *pool, MlirValue value);
 FxSize fxValueOffset(FxSizePool *pool, MlirValue value);

@@ -120,7 +120,9 @@ bool fxVerifyGetAttr(MlirOperation op) { return verifyRanks((Types){RESULTS, op}
 bool fxVerifyCall(MlirOperation op) {
   if (fxHas(op, "fx.reason") && (fxHas(op, "fx.lowered") || fxHas(op, "fx.claimed")))
     return fxOpError(op, "a call with an fx.reason cannot be lowered or claimed");
-  return verifyArguments(op) && verifyRanks((Types){RESULTS, op});
+  MlirAttribute id = fxAttribute(op, "fx.id");
+  return (!id.ptr || fxVerifyAttribute(op, "fx.id", id)) && verifyArguments(op) &&
+         verifyRanks((Types){RESULTS, op});
 }
 
 static bool isOnDevice(MlirValue value) {

@@ -2,6 +2,7 @@
 
 #include "dialect/call.h"
 #include "dialect/limits.h"
+#include "dialect/shim.h"
 
 void fxSetCopy(FxArena *arena, FxMap *copies, MlirValue value, MlirValue copy) {
   *fxMapSlot(arena, copies, value.ptr) = (void *)copy.ptr;
@@ -12,9 +13,10 @@ MlirValue fxCopyOfOperand(const FxMap *copies, MlirOperation op, size_t index) {
 }
 
 MlirOperation fxCopyOp(FxArena *arena, FxMap *copies, MlirOperation op) {
-  MlirOperation copy = mlirOperationClone(op);
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    mlirOperationSetOperand(copy, i, fxCopyOfOperand(copies, op, i));
+  FxValues operands = fxOperands(arena, op);
+  FX_EACH (operand, operands)
+    operand->ptr = fxMapGet(copies, operand->ptr);
+  MlirOperation copy = fxCopyWithOperands(op, operands.items);
   for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
     fxSetCopy(arena, copies, mlirOperationGetResult(op, i), mlirOperationGetResult(copy, i));
   return copy;
@@ -51,7 +53,7 @@ static Extent measure(FxPassRun *run, FxMap *known, MlirOperation graph, int dep
     Extent inner = body.ptr ? measure(run, known, body, depth + 1) : (Extent){1, -1};
     total.ops += inner.ops;
     total.depth = inner.depth < total.depth ? total.depth : inner.depth + 1;
-    if (total.ops > fxMaxOps || total.depth > fxMaxNesting)
+    if (total.ops > fxMaxOps + 1 || total.depth > fxMaxNesting)
       break;
   }
   *fxMapSlot(run->arena, known, graph.ptr) = fxArenaCopy(run->arena, &total, sizeof total);
@@ -63,7 +65,7 @@ bool fxCheckBodies(FxPassRun *run, MlirOperation graph) {
   if (extent.depth > fxMaxNesting)
     return fxOpError(graph, "a body calls itself, or bodies are nested more than %d deep",
                      fxMaxNesting);
-  return extent.ops <= fxMaxOps ||
+  return extent.ops - 1 <= fxMaxOps || // The graph's own output is not counted.
          fxOpError(graph, "with its bodies, the graph has more than %ld ops", fxMaxOps);
 }
 

@@ -48,8 +48,7 @@ static bool feedsOnly(const Match *match, MlirOperation op, MlirOperation user) 
       fxMapGet(match->lastEffect, op.ptr) != fxMapGet(match->lastEffect, match->end.ptr))
     return false;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
-    for (MlirOpOperand use = mlirValueGetFirstUse(mlirOperationGetResult(op, i)); use.ptr;
-         use = mlirOpOperandGetNextUse(use))
+    FX_EACH_USE (use, mlirOperationGetResult(op, i))
       if (!mlirOperationEqual(mlirOpOperandGetOwner(use), user))
         return false;
   return true;
@@ -153,25 +152,11 @@ static MlirOperation copyMembers(FxPassRun *run, const Match *match, FxValues *o
 // Returns a detached call that stands for the members.
 static MlirOperation createCall(FxPassRun *run, const Match *match) {
   FxArena *arena = match->arena;
-  FxValues operands = {}, results = fxResults(arena, match->end);
+  FxValues operands = {};
   MlirOperation graph = copyMembers(run, match, &operands);
-  MlirAttribute *arguments = FX_NEW(arena, MlirAttribute, operands.count);
-  for (size_t i = 0; i < operands.count; i++)
-    arguments[i] = mlirIntegerAttrGet(mlirIndexTypeGet(run->context), (int64_t)i);
   MlirAttribute name = fxMakeText(run->context, match->chain->name);
-  MlirNamedAttribute attributes[] = {
-      fxNamed("target", name),
-      fxNamed("args", mlirArrayAttrGet(run->context, (intptr_t)operands.count, arguments)),
-      fxNamed("fx.class", name),
-      fxNamed("fx.body", fxGraphReference(graph)),
-  };
-  MlirOperation call =
-      fxCreateOp((MlirBlock){}, (FxNewOp){"fx.call_module", mlirOperationGetLocation(match->end),
-                                          operands.count, results.count, FX_COUNT(attributes),
-                                          operands.items, fxTypesOf(arena, results), attributes});
-  const char *const inherited[] = {"fx.strides", "fx.offsets", "fx.modules"};
-  for (size_t i = 0; i < FX_COUNT(inherited); i++)
-    fxSetAttribute(call, inherited[i], fxAttribute(match->end, inherited[i]));
+  MlirOperation call = fxCreateModuleCall(arena, name, name, graph, operands);
+  fxSetAttribute(call, "fx.modules", fxAttribute(match->end, "fx.modules"));
   for (size_t i = match->members.count; i-- > 0;)
     fxAnnotateOp(arena, call, fxAttribute(match->members.items[i], "fx.annotation"));
   return call;
@@ -225,8 +210,7 @@ bool fxClaim(FxPassRun *run, MlirOperation graph) {
       device && device->table.chains ? device->table.chains(device->state, &count) : nullptr;
   for (size_t i = 0; i < count; i++)
     claimChains(run, fxOpBody(graph), &chains[i]);
-  if (count)
-    fxEraseUnusedGraphs(run->graphs);
+  run->hasUnusedGraphs |= count > 0; // Those of the chains that were refused.
   FX_EACH_OP (op, fxOpBody(graph))
     fxClaimCall(run, op);
   return true;

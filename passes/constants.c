@@ -34,7 +34,7 @@ typedef struct Folder {
 } Folder;
 
 static bool isStaticTensor(const FxFlowValue *value) {
-  MlirType type = fxFlowType(value);
+  MlirType type = value->type;
   return mlirTypeIsARankedTensor(type) && mlirShapedTypeHasStaticShape(type);
 }
 
@@ -45,7 +45,7 @@ static History historyOfLeaf(const FxFlowValue *leaf) {
     return (History){"it depends on a size or a Python value"};
   if (leaf->storage->writerCount)
     return (History){"it reads a weight that may be written"};
-  return (History){.weight = leaf->storage, .weightBytes = fxTypeBytes(fxFlowType(leaf))};
+  return (History){.weight = leaf->storage, .weightBytes = fxTypeBytes(leaf->type)};
 }
 
 static const char *obstacleOf(const Folder *folder, const FxFlowNode *node, const History *inputs) {
@@ -145,7 +145,7 @@ static bool paysToKeep(Folder *folder, const FxFlowNode *node, const History *hi
   }
   double bytes = 0;
   FX_EACH (result, node->results)
-    bytes += result->useCount ? fxTypeBytes(fxFlowType(result)) : 0;
+    bytes += result->useCount ? fxTypeBytes(result->type) : 0;
   double growth = fmax(bytes - history->weightBytes, 0);
   if (growth > smallResultBytes || folder->growth + growth > growthBytes)
     return false;

@@ -52,9 +52,9 @@ static FxWork workOfOp(MlirOperation op) {
 static double flopsOfProduct(const FxFlowNode *node) {
   double largest[2] = {};
   bool isElementwise = true;
-  MlirType result = node->results.count ? fxFlowType(node->results.items) : (MlirType){};
+  MlirType result = node->results.count ? node->results.items->type : (MlirType){};
   FX_EACH (input, node->inputs) {
-    MlirType type = fxFlowType(*input);
+    MlirType type = (*input)->type;
     if (!mlirTypeIsARankedTensor(type) || mlirShapedTypeGetRank(type) < 2)
       continue;
     isElementwise &= type.ptr == result.ptr && !(*input)->storage->isWeight;

@@ -20,7 +20,8 @@ static FxFlowValue *addValue(Reader *reader, MlirValue value, FxFlowNode *produc
                              FxStorage *shared) {
   size_t index = reader->flow.valueCount++;
   FxFlowValue *added = &reader->values[index];
-  *added = (FxFlowValue){value, producer, .storage = shared, .index = index};
+  *added =
+      (FxFlowValue){value, mlirValueGetType(value), producer, .storage = shared, .index = index};
   if (!shared) {
     added->storage = &reader->storages[index];
     added->storage->root = added;
@@ -97,7 +98,7 @@ static bool readsOnlyEarlyValues(const FxFlowNode *node) {
   return true;
 }
 
-void fxNoteOnDevice(FxFlowNode *node) {
+static void noteOnDevice(FxFlowNode *node) {
   size_t repeats = 1;
   FX_EACH (input, node->inputs)
     repeats += (*input)->producer ? (*input)->producer->repeats : 0;
@@ -107,8 +108,9 @@ void fxNoteOnDevice(FxFlowNode *node) {
 }
 
 static void readSide(FxFlowNode *node) {
-  if (fxHas(node->op, "fx.lowered") || fxHas(node->op, "fx.claimed"))
-    fxNoteOnDevice(node);
+  node->lowered = fxAttribute(node->op, "fx.lowered");
+  if (node->lowered.ptr || fxHas(node->op, "fx.claimed"))
+    noteOnDevice(node);
   else if (fxHas(node->op, "fx.constant") && readsOnlyEarlyValues(node))
     node->side = FX_SIDE_EARLY;
   else if (fxIsSizeArithmetic(node->op) && !fxHas(node->op, "fx.reason") && !isNeededByClaim(node))
@@ -206,10 +208,17 @@ FxFlowValue *fxSourceOf(FxFlowValue *value) {
   return value;
 }
 
+void fxSetLowered(FxFlowNode *node, MlirAttribute lowered) {
+  fxSetAttribute(node->op, "fx.lowered", lowered);
+  node->lowered = lowered;
+  noteOnDevice(node);
+}
+
 void fxKeepOnHost(FxFlowNode *node, const char *reason) {
   fxClearDeviceMarks(node->op);
   if (reason && !fxHas(node->op, "fx.reason"))
     fxSetText(node->op, "fx.reason", reason);
   node->side = FX_SIDE_HOST;
+  node->lowered = (MlirAttribute){};
   node->repeats = 0;
 }

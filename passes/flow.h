@@ -31,6 +31,7 @@ typedef struct FxStorage {
 
 typedef struct FxFlowValue {
   MlirValue value;
+  MlirType type;
   struct FxFlowNode *producer; // Null for an argument.
   struct FxFlowValue *viewed;  // The operand that it is a view of, or null.
   FxStorage *storage;
@@ -49,7 +50,8 @@ typedef struct FxFlowNode {
     FxFlowValue *items;
     size_t count;
   } results;
-  MlirAttribute writes; // `fx.writes`, or null if that is empty.
+  MlirAttribute writes;  // `fx.writes`, or null if that is empty.
+  MlirAttribute lowered; // `fx.lowered`
   uint32_t index;
   FxSide side : 8;
   FxEffect effect : 8;
@@ -87,14 +89,9 @@ bool fxIsViewNode(const FxFlowNode *node);
 // The value whose elements a launch reads for `value`: itself, or what floating views it is of.
 FxFlowValue *fxSourceOf(FxFlowValue *value);
 
-static inline MlirType fxFlowType(const FxFlowValue *value) {
-  return mlirValueGetType(value->value);
-}
-static inline bool fxIsTensor(const FxFlowValue *value) {
-  return mlirTypeIsATensor(fxFlowType(value));
-}
+static inline bool fxIsTensor(const FxFlowValue *value) { return mlirTypeIsATensor(value->type); }
 
-// Updates the side of a call that has been lowered or claimed.
-void fxNoteOnDevice(FxFlowNode *node);
+// Puts the call on the device, as the graph that `lowered` names.
+void fxSetLowered(FxFlowNode *node, MlirAttribute lowered);
 // Takes the call off the device, if it was there. A reason that it already has stands.
 void fxKeepOnHost(FxFlowNode *node, const char *reason);

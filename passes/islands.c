@@ -47,7 +47,7 @@ static void merge(Island *into, Island *from) {
 static double secondsAt(double amount, double rate) { return rate > 0 ? amount / rate : 0; }
 
 static double transferSeconds(const Judge *judge, const FxFlowValue *value) {
-  return secondsAt(fxTypeBytes(fxFlowType(value)), judge->costs.bytesPerSecond);
+  return secondsAt(fxTypeBytes(value->type), judge->costs.bytesPerSecond);
 }
 
 static void addToIsland(Judge *judge, const FxFlowNode *first, const FxFlowNode *node) {

@@ -168,14 +168,14 @@ static void describeCall(Driver *driver, const FxFlowNode *node) {
     FX_PUSH(arena, driver->signature, fxAttribute(node->op, attributes[i]).ptr);
   FX_EACH (input, node->inputs) {
     const FxStorage *storage = (*input)->storage;
-    FX_PUSH(arena, driver->signature, fxFlowType(*input).ptr);
+    FX_PUSH(arena, driver->signature, (*input)->type.ptr);
     FX_PUSH(arena, driver->signature, fxStridesAttribute((*input)->value).ptr);
     FX_PUSH(arena, driver->signature, fxOffsetAttribute((*input)->value).ptr);
     FX_PUSH(arena, driver->signature,
             storage->isWeight && !storage->writerCount ? driver : nullptr);
   }
   FX_EACH (result, node->results) {
-    FX_PUSH(arena, driver->signature, fxFlowType(result).ptr);
+    FX_PUSH(arena, driver->signature, result->type.ptr);
     FX_PUSH(arena, driver->signature, result->useCount || result->isOutput ? driver : nullptr);
   }
 }
@@ -190,12 +190,10 @@ static void lowerNode(Driver *driver, FxFlowNode *node) {
     *slot = fxArenaCopy(arena, &outcome, sizeof outcome);
   }
   const Outcome *outcome = *slot;
-  if (outcome->reason) {
+  if (outcome->reason)
     fxKeepOnHost(node, outcome->reason);
-  } else {
-    fxSetAttribute(node->op, "fx.lowered", outcome->graph);
-    fxNoteOnDevice(node);
-  }
+  else
+    fxSetLowered(node, outcome->graph);
 }
 
 // A view that does not float becomes a copy in a launch, which the caller could tell.

@@ -3,6 +3,10 @@
 // Each run of device calls becomes a launch, in the order in which they stand, so `fx-partition`
 // comes first. Host calls move to private graphs. Device calls whose results nothing needs are
 // dropped.
+//
+// The lowered calls are all erased before anything is built. New ops then lie in order in the
+// memory that the calls had, and not scattered over the gaps that the parser left between them,
+// which in a large graph would cost a cache miss for each.
 #include "dialect/types.h"
 #include "passes/bodies.h"
 #include "passes/stages.h"
@@ -13,12 +17,22 @@ typedef struct Forms {
   MlirValue inside; // In the body of the stage `insideOf`.
   uint32_t insideOf;
   uint32_t validUntil; // `onDevice` is out of date once there have been more writes than this.
+  MlirAttribute strides;
 } Forms;
+
+// What a launch needs of a call, which may be erased by then.
+typedef struct Call {
+  MlirOperation op; // Null once it is erased or moved.
+  MlirLocation location;
+  MlirAttribute id;
+  MlirOperation moduleBody;
+} Call;
 
 typedef struct Outliner {
   FxPassRun *run;
   FxStages stages;
   Forms *forms; // By value.
+  Call *calls;  // By node.
   MlirOperation graph, output;
   FxMap copies;
   FxOperations hostGraphs;
@@ -54,8 +68,7 @@ static void setInside(Outliner *outliner, const FxFlowValue *value, MlirValue in
 
 static void capture(Outliner *outliner, const FxFlowValue *value, MlirValue outside) {
   FX_PUSH(outliner->run->arena, outliner->inputs, outside);
-  setInside(outliner, value,
-            mlirBlockAddArgument(outliner->body, fxFlowType(value), outliner->location));
+  setInside(outliner, value, mlirBlockAddArgument(outliner->body, value->type, outliner->location));
 }
 
 static void addResult(Outliner *outliner, const FxFlowValue *value, MlirValue inside) {
@@ -73,7 +86,7 @@ static void addNeededResults(Outliner *outliner, const FxFlowNode *node) {
 
 static MlirValue onDevice(Outliner *outliner, const FxFlowValue *value) {
   Forms *forms = &outliner->forms[value->index];
-  if (!mlirTypeIsARankedTensor(fxFlowType(value)))
+  if (!mlirTypeIsARankedTensor(value->type))
     return forms->onDevice.ptr ? forms->onDevice : forms->onHost;
   if (!forms->onDevice.ptr || forms->validUntil < outliner->writes) {
     MlirOperation transfer =
@@ -96,8 +109,17 @@ static MlirValue inLaunch(Outliner *outliner, const FxFlowValue *value) {
   return outliner->forms[value->index].inside;
 }
 
-// Appends `op`, which is `node`'s or a copy of it, with the values that its inputs have inside.
-static void appendNode(Outliner *outliner, const FxFlowNode *node, MlirOperation op) {
+// Moves `node` into the stage, with the values that its inputs have inside. One that floats may be
+// needed again, so it is copied by `copy`.
+static void appendNode(Outliner *outliner, const FxFlowNode *node,
+                       MlirOperation (*copy)(MlirOperation)) {
+  MlirOperation op = node->op;
+  if (node->side == FX_SIDE_FLOATING) {
+    op = copy(op);
+  } else {
+    mlirOperationRemoveFromParent(op);
+    outliner->calls[node->index].op = (MlirOperation){};
+  }
   mlirBlockAppendOwnedOperation(outliner->body, op);
   for (size_t i = 0; i < node->inputs.count; i++)
     mlirOperationSetOperand(op, (intptr_t)i, outliner->forms[node->inputs.items[i]->index].inside);
@@ -115,7 +137,7 @@ static void appendLowered(Outliner *outliner, const FxFlowNode *node, MlirOperat
   FX_EACH_OP (op, body)
     if (op.ptr != output.ptr) {
       MlirOperation copy = fxCopyOp(arena, &outliner->copies, op);
-      mlirOperationSetLocation(copy, mlirOperationGetLocation(node->op));
+      mlirOperationSetLocation(copy, outliner->calls[node->index].location);
       mlirBlockAppendOwnedOperation(outliner->body, copy);
     }
   MlirAttribute given = fxAttribute(lowered, "fx.results");
@@ -124,16 +146,18 @@ static void appendLowered(Outliner *outliner, const FxFlowNode *node, MlirOperat
               fxCopyOfOperand(&outliner->copies, output, i));
 }
 
-static void noteId(Outliner *outliner, MlirOperation call) {
-  MlirAttribute id = fxAttribute(call, "fx.id");
-  if (id.ptr)
-    FX_PUSH(outliner->run->arena, outliner->ids, id);
-  MlirOperation body = fxOpIs(call, "fx.call_module")
-                           ? fxReferencedGraph(outliner->run->graphs, call, "fx.body")
-                           : (MlirOperation){};
-  if (body.ptr)
-    FX_EACH_OP (op, fxOpBody(body))
-      noteId(outliner, op);
+static Call describe(const FxPassRun *run, MlirOperation op) {
+  return (Call){op, mlirOperationGetLocation(op), fxAttribute(op, "fx.id"),
+                fxOpIs(op, "fx.call_module") ? fxReferencedGraph(run->graphs, op, "fx.body")
+                                             : (MlirOperation){}};
+}
+
+static void noteIds(Outliner *outliner, Call call) {
+  if (call.id.ptr)
+    FX_PUSH(outliner->run->arena, outliner->ids, call.id);
+  if (call.moduleBody.ptr)
+    FX_EACH_OP (op, fxOpBody(call.moduleBody))
+      noteIds(outliner, describe(outliner->run, op));
 }
 
 static void addToLaunch(Outliner *outliner, const FxFlowNode *node) {
@@ -144,8 +168,8 @@ static void addToLaunch(Outliner *outliner, const FxFlowNode *node) {
   if (lowered.ptr)
     appendLowered(outliner, node, lowered);
   else
-    appendNode(outliner, node, mlirOperationClone(node->op));
-  noteId(outliner, node->op);
+    appendNode(outliner, node, mlirOperationClone);
+  noteIds(outliner, outliner->calls[node->index]);
 }
 
 static void deliver(Outliner *outliner, const FxFlowValue *value, MlirValue result) {
@@ -160,7 +184,9 @@ static void deliver(Outliner *outliner, const FxFlowValue *value, MlirValue resu
   const FxFlowValue *written = fxWrittenInput(value->producer, 0);
   MlirValue into = written ? outliner->forms[written->index].onHost : (MlirValue){};
   MlirOperation transfer = addTransfer(outliner, "device.to_host", result, into);
-  fxCopyLayouts(outliner->run->arena, transfer, &value->value, /*withOffsets=*/false);
+  if (forms->strides.ptr)
+    fxSetAttribute(transfer, "fx.strides",
+                   mlirArrayAttrGet(outliner->run->context, 1, &forms->strides));
   forms->onHost = mlirOperationGetResult(transfer, 0);
 }
 
@@ -210,10 +236,7 @@ static void addToHostGraph(Outliner *outliner, const FxFlowNode *node) {
   FX_EACH (input, node->inputs)
     if (outliner->forms[(*input)->index].insideOf != outliner->stage)
       capture(outliner, *input, outliner->forms[(*input)->index].onHost);
-  // A launch may yet repeat a floating view.
-  if (node->side != FX_SIDE_FLOATING)
-    mlirOperationRemoveFromParent(node->op);
-  appendNode(outliner, node, node->side == FX_SIDE_FLOATING ? fxCloneForHost(node->op) : node->op);
+  appendNode(outliner, node, fxCloneForHost);
   addNeededResults(outliner, node);
   outliner->writes += node->writes.ptr || node->effect >= FX_EFFECT_ORDERED;
 }
@@ -230,15 +253,12 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
       fxAddGraph(run->graphs, prefix, outliner->location, outliner->body, inputs, results);
   MlirNamedAttribute attributes[] = {fxNamed("callee", fxGraphReference(graph)),
                                      fxNamed("constant", mlirUnitAttrGet(run->context))};
-  MlirOperation call = addStep(outliner, (FxNewOp){"device.host_call",
-                                                   {},
-                                                   inputs.count,
-                                                   results.count,
-                                                   1 + isConstant,
-                                                   inputs.items,
-                                                   fxTypesOf(run->arena, results),
-                                                   attributes});
-  fxCopyLayouts(run->arena, call, results.items, /*withOffsets=*/true);
+  MlirOperation call =
+      addStep(outliner,
+              (FxNewOp){"device.host_call", .operandCount = inputs.count, .operands = inputs.items,
+                        .resultCount = results.count, .resultTypes = fxTypesOf(run->arena, results),
+                        .attributeCount = 1 + isConstant, .attributes = attributes});
+  fxCopyLayouts(run->arena, call, results.items);
   noteWeightViews(outliner, call);
   for (size_t i = 0; i < results.count; i++)
     outliner->forms[outliner->leaving.items[i]->index].onHost =
@@ -247,7 +267,7 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
 }
 
 static void buildStage(Outliner *outliner, const FxStage *stage) {
-  outliner->location = mlirOperationGetLocation(stage->nodes.items[0]->op);
+  outliner->location = outliner->calls[stage->nodes.items[0]->index].location;
   outliner->body = mlirBlockCreate(0, nullptr, nullptr);
   outliner->inputs.count = outliner->results.count = 0;
   outliner->leaving.count = outliner->ids.count = 0;
@@ -255,6 +275,37 @@ static void buildStage(Outliner *outliner, const FxStage *stage) {
     buildLaunch(outliner, stage);
   else
     buildHostCall(outliner, stage);
+}
+
+// Until they get their new operands, the ops that stay read `standIn` in place of what is erased.
+static void eraseLoweredCalls(Outliner *outliner, const FxFlow *flow, MlirValue standIn) {
+  FX_EACH_BACKWARD (node, *flow) {
+    Call *call = &outliner->calls[node->index];
+    *call = describe(outliner->run, node->op);
+    FX_EACH (result, node->results)
+      if (outliner->stages.needs[result->index].onHost)
+        outliner->forms[result->index].strides = fxStridesAttribute(result->value);
+    if (node->side != FX_SIDE_DEVICE || !node->lowered.ptr)
+      continue;
+    FX_EACH (result, node->results)
+      mlirValueReplaceAllUsesOfWith(result->value, standIn);
+    mlirOperationDestroy(node->op);
+    call->op = (MlirOperation){};
+  }
+}
+
+static void buildProgram(Outliner *outliner, const FxFlow *flow) {
+  FX_EACH (argument, flow->arguments)
+    outliner->forms[argument->index].onHost = argument->value;
+  FX_EACH (attribute, outliner->stages.items[0].nodes)
+    outliner->forms[(*attribute)->results.items->index].onHost = (*attribute)->results.items->value;
+  for (outliner->stage = fxConstantStage; outliner->stage < outliner->stages.count;
+       outliner->stage++)
+    if (outliner->stages.items[outliner->stage].nodes.count)
+      buildStage(outliner, &outliner->stages.items[outliner->stage]);
+  for (size_t i = 0; i < flow->output.inputs.count; i++)
+    mlirOperationSetOperand(flow->output.op, (intptr_t)i,
+                            outliner->forms[flow->output.inputs.items[i]->index].onHost);
 }
 
 bool fxOutline(FxPassRun *run, MlirOperation graph) {
@@ -266,21 +317,21 @@ bool fxOutline(FxPassRun *run, MlirOperation graph) {
     if (reason)
       return fxOpError(node->op, "%s cannot be in a launch: %s", fxCallTarget(node->op), reason);
   }
-  Outliner outliner = {run, fxPlanStages(run, &flow), FX_NEW(run->arena, Forms, flow.valueCount),
-                       graph, flow.output.op};
-  FX_EACH (argument, flow.arguments)
-    outliner.forms[argument->index].onHost = argument->value;
-  FX_EACH (attribute, outliner.stages.items[0].nodes)
-    outliner.forms[(*attribute)->results.items->index].onHost = (*attribute)->results.items->value;
-  for (outliner.stage = fxConstantStage; outliner.stage < outliner.stages.count; outliner.stage++)
-    if (outliner.stages.items[outliner.stage].nodes.count)
-      buildStage(&outliner, &outliner.stages.items[outliner.stage]);
-  for (size_t i = 0; i < flow.output.inputs.count; i++)
-    mlirOperationSetOperand(flow.output.op, (intptr_t)i,
-                            outliner.forms[flow.output.inputs.items[i]->index].onHost);
+  Outliner outliner = {run,
+                       fxPlanStages(run, &flow),
+                       FX_NEW(run->arena, Forms, flow.valueCount),
+                       FX_NEW(run->arena, Call, flow.nodes.count),
+                       graph,
+                       flow.output.op};
+  MlirBlock spare = mlirBlockCreate(0, nullptr, nullptr);
+  eraseLoweredCalls(
+      &outliner, &flow,
+      mlirBlockAddArgument(spare, mlirNoneTypeGet(run->context), mlirOperationGetLocation(graph)));
+  buildProgram(&outliner, &flow);
   FX_EACH_BACKWARD (node, flow)
-    if (node->side == FX_SIDE_DEVICE || node->side == FX_SIDE_FLOATING)
+    if (outliner.calls[node->index].op.ptr && node->side != FX_SIDE_EARLY)
       mlirOperationDestroy(node->op);
+  mlirBlockDestroy(spare);
   // A claimed module or chain that came back to the host runs as the calls that it stood for. This
   // erases values that the flow holds, so it comes last.
   FX_EACH (hostGraph, outliner.hostGraphs)

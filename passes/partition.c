@@ -120,14 +120,14 @@ static double bytesSaved(const Demand *demands, const FxFlowNode *node, Stage la
   double saved = 0;
   FX_EACH (result, node->results)
     if (demands[result->index].lastLaunch == later && !demands[result->index].isOnHost)
-      saved += fxTypeBytes(fxFlowType(result));
+      saved += fxTypeBytes(result->type);
   if (saved == 0)
     return -1;
   FX_EACH (input, node->inputs) {
     const FxFlowValue *source = fxSourceOf(*input);
     bool crossesAnyway = demands[source->index].lastLaunch == later ||
                          (!fxIsOn(source->producer, FX_SIDE_DEVICE) && source->useCount == 1);
-    saved -= crossesAnyway ? 0 : fxTypeBytes(fxFlowType(source));
+    saved -= crossesAnyway ? 0 : fxTypeBytes(source->type);
   }
   return saved;
 }

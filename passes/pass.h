@@ -44,7 +44,7 @@ bool fxConvertToLinalg(FxPassRun *run);
 
 // The `fx.lowered` graph of a call, or null.
 static inline MlirOperation fxLoweredGraph(const FxPassRun *run, const FxFlowNode *node) {
-  return fxReferencedGraph(run->graphs, node->op, "fx.lowered");
+  return fxFindGraph(run->graphs, node->lowered);
 }
 
 // Null if a launch can do all that `node` does, as it can for what `fxPlace` lets through.

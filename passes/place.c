@@ -13,7 +13,7 @@ static bool isWriteBack(const FxFlowNode *node) {
   const FxStorage *storage = target->storage;
   return !target->producer && !storage->isShared && storage->writerCount == 1 &&
          storage->lastUser == node && result->viewed == target &&
-         fxFlowType(result).ptr == fxFlowType(target).ptr &&
+         result->type.ptr == target->type.ptr &&
          fxStridesAttribute(result->value).ptr == fxStridesAttribute(target->value).ptr;
 }
 
@@ -27,8 +27,8 @@ const char *fxWhyNotInLaunch(const FxFlowNode *node) {
     return "it may write to a tensor that the graph goes on to use";
   bool isTaken = node->side == FX_SIDE_DEVICE || node->repeats;
   FX_EACH (result, node->results)
-    if (isTaken && (fxIsUsed(result->value) || node->writes.ptr) &&
-        !mlirTypeIsARankedTensor(fxFlowType(result)))
+    if (isTaken && (result->useCount || result->isOutput || node->writes.ptr) &&
+        !mlirTypeIsARankedTensor(result->type))
       return "it gives something other than a tensor";
   return nullptr;
 }
@@ -36,12 +36,12 @@ const char *fxWhyNotInLaunch(const FxFlowNode *node) {
 static const char *whyUnknownSize(FxArena *arena, const FxSymbols *symbols,
                                   const FxFlowNode *node) {
   FX_EACH (input, node->inputs) {
-    const char *symbol = fxUnboundSymbol(symbols, fxFlowType(*input));
+    const char *symbol = fxUnboundSymbol(symbols, (*input)->type);
     if (symbol)
       return fxArenaFormat(arena, "no earlier value gives the size %s", symbol);
   }
   FX_EACH (result, node->results)
-    if (fxUnboundSymbol(symbols, fxFlowType(result)))
+    if (fxUnboundSymbol(symbols, result->type))
       return "the size of its result depends on data";
   return nullptr;
 }
@@ -96,7 +96,7 @@ bool fxPlaceCalls(FxPassRun *run, MlirOperation graph, FxFlow *flow) {
     if (reason)
       fxKeepOnHost(node, reason);
     FX_EACH (result, node->results)
-      fxBindSymbols(&symbols, fxFlowType(result));
+      fxBindSymbols(&symbols, result->type);
   }
   return true;
 }

@@ -153,7 +153,7 @@ FxStages fxPlanStages(FxPassRun *run, const FxFlow *flow) {
       planner.stages.needs[result->index].onHost |=
           planner.lastRead[result->index] > stage ||
           (node->side == FX_SIDE_DEVICE ? node->writes.ptr != nullptr
-                                        : fxBindSymbols(&symbols, fxFlowType(result)));
+                                        : fxBindSymbols(&symbols, result->type));
   }
   return planner.stages;
 }

@@ -5,7 +5,7 @@
 FxSymbols fxSymbolsOfArguments(FxSizePool *pool, const FxFlow *flow) {
   FxSymbols symbols = {pool};
   FX_EACH (argument, flow->arguments)
-    fxBindSymbols(&symbols, fxFlowType(argument));
+    fxBindSymbols(&symbols, argument->type);
   return symbols;
 }
 
