@@ -66,9 +66,10 @@ MlirValue fxEmit(FxExpr x) {
     x->value = mlirOperationGetResult(op, 0);
     return x->value;
   }
+  const char *name = fxOpName(op); // The context owns it.
   mlirOperationDestroy(op);
   if (!fxOpcodeIsNamed(x->opcode))
-    fxRefuse(builder, "%s", reason);
+    fxRefuse(builder, "it needs %s, and %s", name, reason);
   x->value = fxEmit(fxExpandNamed(x));
   return x->value;
 }

@@ -111,9 +111,11 @@ FxDevice *fxDeviceOpen(const char *name, const FxOption *options, size_t optionC
   void *library = dlopen(libraryPath(&arena, name), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   fxArenaFree(&arena);
   if (!library) {
-    fxFail(error, FX_ERROR_FAILED,
-           "cannot load target '%s': %s; a target is 'cpu', 'opencl' or the path of a library",
-           name, dlerror());
+    fxFail(
+        error, FX_ERROR_FAILED, "cannot load target '%s': %s; %s", name, dlerror(),
+        strcmp(name, "opencl") == 0
+            ? "run 'sudo apt-get install ocl-icd-opencl-dev libclblast-dev' and build fxmlir again"
+            : "a target is 'cpu', 'opencl' or the path of a library");
     return nullptr;
   }
   const FxTarget *(*entry)(void) = dlsym(library, "fxGetTarget");

@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -112,6 +113,16 @@ typedef struct FxOp {
   size_t stepCount;
   const struct FxOp *const *steps;
 } FxOp;
+
+// Finds one of an op's attributes or hints. One that is absent has the kind FX_ATTRIBUTE_NONE.
+static inline const FxAttribute *fxFindAttribute(const FxAttribute *attributes, size_t count,
+                                                 const char *name) {
+  static const FxAttribute absent = {"", FX_ATTRIBUTE_NONE, 0, {0}};
+  for (size_t i = 0; i < count; i++)
+    if (strcmp(attributes[i].name, name) == 0)
+      return &attributes[i];
+  return &absent;
+}
 
 // An input or result of a launch.
 typedef struct FxPort {

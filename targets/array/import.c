@@ -12,11 +12,7 @@ typedef struct Reading {
 } Reading;
 
 static const FxAttribute *attribute(const Reading *reading, const char *name) {
-  static const FxAttribute missing = {};
-  for (size_t i = 0; i < reading->op->attributeCount; i++)
-    if (!strcmp(reading->op->attributes[i].name, name))
-      return &reading->op->attributes[i];
-  return &missing;
+  return fxFindAttribute(reading->op->attributes, reading->op->attributeCount, name);
 }
 
 const FxSize *arrayExtents(ArrayGraph *graph, const FxExtent *extents, size_t count) {

@@ -16,7 +16,7 @@ fx.graph @alike_calls_share_a_graph(%x: !t) -> !t {
 fx.graph @reasons(%x: !t, %c: !c) -> (!t, !c) {
   // CHECK-NEXT: "lib.f"{{.*}}fx.reason = "{{.*}}rule
   %0 = fx.call_function "lib.f"(%x) : (!t) -> !t
-  // CHECK-NEXT: fx.reason = "{{.*}}no pattern of 'accept' matches it"
+  // CHECK-NEXT: fx.reason = "it needs device.{{[a-z]+}}, and no pattern of 'accept' matches it"
   %1 = fx.call_function "aten.cos.default"(%0) : (!t) -> !t
   // CHECK-NEXT: fx.reason = "it is a call of a Python method"
   %2 = fx.call_method "sin"(%1) : (!t) -> !t

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -245,6 +246,15 @@ def test_only_the_target_links_opencl():
     assert "libOpenCL" in needs("libFxOpenCL.so")
     assert "libOpenCL" not in needs("libFxmlir.so")
     assert "LLVM" not in needs("libFxOpenCL.so")
+
+
+def test_a_build_without_the_target_says_what_to_install(tmp_path):
+    for file in ("bin/fx-opt", "lib/libFxmlir.so"):
+        (tmp_path / file).parent.mkdir()
+        shutil.copy(ROOT / "build" / file, tmp_path / file)
+    command = [tmp_path / "bin/fx-opt", "--fx-to-device=target=opencl"]
+    failed = subprocess.run(command, input="", capture_output=True, text=True)
+    assert "apt-get install ocl-icd-opencl-dev libclblast-dev" in failed.stderr
 
 
 @pytest.mark.full
