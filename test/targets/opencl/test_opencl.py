@@ -2,12 +2,15 @@
 
 import ctypes
 import gc
+import importlib
 import multiprocessing
 import os
+import random
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -21,6 +24,7 @@ from fxmlir.program import Program
 from harness import ROOT, compiled, explained, matches_eager, needs_opencl, placed
 
 WATCHED = ROOT / "build/lib/test/libopencl_watched.so"
+OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 pytestmark = needs_opencl
 
 
@@ -267,6 +271,34 @@ def test_a_kernel_has_no_more_parameters_than_opencl_promises(driver):
     on_device(function, *(torch.randn(3) for _ in range(256)), target=WATCHED)
     heads = [line for line in driver.source().splitlines() if line.startswith(b"kernel")]
     assert 1 < max(line.count(b",") for line in heads) < 128
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(8))
+def test_a_random_program_matches_eager_as_on_a_gpu(driver, monkeypatch, seed):
+    monkeypatch.syspath_prepend(ROOT / "test/targets/cpu")
+    fusion = importlib.import_module("test_fusion")
+    draw = random.Random(seed)
+    x = torch.randn(draw.sample([2, 3, 35], 3))
+    driver.pretend("gpu")
+    fusion.check(fusion.random_program(draw, x), (x,), target=WATCHED)
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not OCLGRIND.exists(), reason="Oclgrind is not installed")
+def test_a_simulator_finds_no_race_stray_access_or_wrong_call(tmp_path):
+    """PoCL runs the items of a group in turn, which hides races."""
+    settings = {
+        "OCL_ICD_VENDORS": str(OCLGRIND),
+        "OCLGRIND_LOG": str(tmp_path / "log"),
+        "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable",  # It cannot run all that LLVM optimises to.
+        **{f"OCLGRIND_{check}": "1" for check in ("DATA_RACES", "UNIFORM_WRITES", "CHECK_API")},
+    }
+    command = [sys.executable, "-m", "pytest", "-qs", __file__, "-k", "a_gpu or a_bad_value"]
+    tests = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert tests.returncode == 0, tests.stdout
+    assert "Oclgrind" not in tests.stderr
+    assert not (tmp_path / "log").read_text()
 
 
 @pytest.mark.full
