@@ -121,11 +121,6 @@ static FxExpr lowerSignbit(FxAtenCall *call) {
   return fxLt(fxDtypeIsFloat(x->dtype) ? withSignOf(fxRealOperand(1), x) : x, 0);
 }
 
-static FxExpr lowerAngle(FxAtenCall *call) {
-  FxExpr x = fxPromotedArg(call, "self");
-  return fxWhere(fxIsNan(x), x, fxWhere(lowerSignbit(call), fxLike(x, M_PI), 0));
-}
-
 // Scales by the larger side, so that squaring neither overflows nor underflows.
 static FxExpr lowerHypot(FxAtenCall *call) {
   FxExpr x = fxAbs(fxWideArg(call, "self")), y = fxAbs(fxWideArg(call, "other"));
@@ -192,7 +187,6 @@ const FxRule fxArithmeticRules[] = {
     {"log10", "self", lowerLogarithm, 10},
     {"sign sgn", "self", lowerSign},
     {"signbit", "self", lowerSignbit},
-    {"angle", "self", lowerAngle},
     {"add.Tensor add.Scalar", "self, other, alpha=1", lowerAdd, FX_OP_ADD},
     {"sub.Tensor sub.Scalar", "self, other, alpha=1", lowerAdd, FX_OP_SUB},
     {"rsub.Tensor rsub.Scalar", "self, other, alpha=1", lowerRsub},
