@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import gc
 import json
 import math
 import multiprocessing
@@ -14,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
+from torch._dynamo import guards
 from torch.utils import _pytree as pytree
 
 import fxmlir
@@ -253,6 +255,9 @@ def sweep(entries, options):
         done = read_results(options.results)
         return {name: entries[name] for name in options.names or entries if name not in done}
 
+    # These two save a fifth of the time. Dynamo would sweep the caches to time each frame's guards.
+    guards.profile_guard_manager = lambda *_: 0.0
+    gc.freeze()
     while left := unfinished():
         worker = multiprocessing.get_context("fork").Process(target=work, args=(left, options))
         worker.start()
