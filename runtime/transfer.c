@@ -28,13 +28,20 @@ typedef struct Sending {
   bool isInOrder;
 } Sending;
 
+// Fills `slot` with the host tensor itself, which is in order.
+static void lend(Sending *sending, FxSlot *slot) {
+  const FxFrame *frame = sending->frame;
+  void *object = frame->slots[sending->step->from].object;
+  frame->plan->host->retain(object);
+  sending->wanted.tensor.data = sending->actual.data;
+  *slot = (FxSlot){FX_HOLDS_OBJECT, object, sending->actual.data, .bytes = sending->wanted.bytes};
+}
+
 // Fills `slot` with a host tensor that has the strides that the device wants.
 static bool putInOrder(Sending *sending, FxSlot *slot) {
   const FxFrame *frame = sending->frame;
   if (sending->isInOrder) {
-    *slot = fxSlotOfObject(frame->plan, frame->slots[sending->step->from].object);
-    slot->address = sending->wanted.tensor.data = sending->actual.data;
-    slot->bytes = sending->wanted.bytes;
+    lend(sending, slot);
     return true;
   }
   if (!fxSlotAllocateOnHost(frame->plan, &sending->wanted, slot, frame->error))
@@ -92,16 +99,18 @@ bool fxRunToDevice(FxFrame *frame, const FxToDeviceStep *step) {
   Sending sending; // Not zeroed: that would take longer than all else that a weight needs.
   sending.frame = frame;
   sending.step = step;
-  sending.recipe = (FxRecipe){frame->run, frame->slots, &step->from, 1, 1, .make = send};
   if (!fxFrameRead(frame, step->from, &step->layout, false, &sending.wanted, &sending.actual))
     return false;
   sending.isInOrder = fxTensorSameOrder(&sending.actual, &sending.wanted.tensor);
   FxSlot *slot = &frame->slots[step->to];
   if (!step->isWeight)
     frame->event->crossedBytes += fxTensorBytes(&sending.actual);
-  bool isInPlace =
-      sending.isInOrder && !fxDeviceOwnsMemory(frame->plan->device) && !isOffered(step);
-  if (isInPlace || !step->cache)
+  if (sending.isInOrder && !fxDeviceOwnsMemory(frame->plan->device) && !isOffered(step)) {
+    lend(&sending, slot);
+    return true;
+  }
+  sending.recipe = (FxRecipe){frame->run, frame->slots, &step->from, 1, 1, .make = send};
+  if (!step->cache)
     return send(&sending.recipe, slot, frame->error);
 
   FxDerived *derived = fxCacheGet(frame->plan, step->cache, &sending.recipe, frame->error);

@@ -70,6 +70,8 @@ class Executable:
         self, functions: tuple[Callable[..., Any], ...], inputs: list[Any], /
     ) -> tuple[Any, ...]:
         """Empties `inputs`."""
+    def run_launches(self, *inputs: Any) -> tuple[Any, ...]:
+        """For a program without host calls."""
     def run_timed(
         self, functions: tuple[Callable[..., Any], ...], inputs: list[Any], /
     ) -> tuple[tuple[Any, ...], tuple[tuple[str, str, float, float, int, int, bool], ...]]: ...

@@ -11,6 +11,7 @@ from fxmlir import _native, clock
 from fxmlir.internals.operators import without_torch_function
 from fxmlir.loader import host_functions
 from fxmlir.options import Options
+from fxmlir.target import Target
 
 
 class Event(NamedTuple):
@@ -58,8 +59,11 @@ class Program:
             if not about:
                 warnings.warn(message, stacklevel=1)
         graphs = self._executable.graphs
-        self._functions = tuple(host_functions(self.module, root, graphs)) if graphs else ()
+        self._functions = tuple(host_functions(self.module, root, graphs))
         self._attributes = [operator.attrgetter(name)(root) for name in self._executable.attributes]
+        # Takes the inputs and runs the program, unobserved. Only if that needs no Python.
+        needs_python = graphs or self._attributes or isinstance(options.target, Target)
+        self.without_python = None if needs_python else self._executable.run_launches
 
     @functools.cached_property
     def _timed_functions(self) -> tuple[Callable[..., Any], ...]:

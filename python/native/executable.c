@@ -85,11 +85,8 @@ static bool callFunction(void *functions, const FxGraphCall *call, FxError *erro
   return ok || fxPyPending(error);
 }
 
-// Empties `inputs`, so that a tensor is freed after its last use.
-static PyObject *runPlan(FxPlan *plan, PyObject *inputs, void **values, FxRun *run) {
-  for (size_t i = 0; i < plan->inputCount; i++)
-    values[i] = Py_NewRef(PyList_GetItem(inputs, (Py_ssize_t)i));
-  PyList_SetSlice(inputs, 0, (Py_ssize_t)plan->inputCount, nullptr);
+// Takes over the references to the inputs, with which `values` starts.
+static PyObject *runPlan(FxPlan *plan, void **values, FxRun *run) {
   run->inputs = values;
   run->results = values + plan->inputCount;
   fxTorchThreads(&run->parallel, &run->threads);
@@ -102,23 +99,41 @@ static PyObject *runPlan(FxPlan *plan, PyObject *inputs, void **values, FxRun *r
   return results;
 }
 
-static PyObject *runWith(FxPlan *plan, PyObject *const *arguments, Py_ssize_t count,
-                         FxEvent *events) {
-  if (count != 2 || !PyList_Check(arguments[1]))
-    return PyErr_Format(PyExc_TypeError, "expected the host functions and a list of inputs");
-  if ((size_t)PyList_Size(arguments[1]) != plan->inputCount)
+// The inputs are in `array`, or else in `list`. That is emptied, so that a tensor is freed after
+// its last use.
+static PyObject *runOn(FxPlan *plan, PyObject *const *array, PyObject *list, Py_ssize_t count,
+                       FxRun run) {
+  if ((size_t)count != plan->inputCount)
     return PyErr_Format(PyExc_TypeError, "the program has %zu inputs, but was given %zd",
-                        plan->inputCount, PyList_Size(arguments[1]));
+                        plan->inputCount, count);
   void *few[FEW_VALUES];
   size_t valueCount = plan->inputCount + plan->resultCount;
   void **values = valueCount <= FEW_VALUES ? few : PyMem_New(void *, valueCount);
   if (!values)
     return PyErr_NoMemory();
-  FxRun run = {.call = callFunction, .data = arguments[0], .events = events};
-  PyObject *results = runPlan(plan, arguments[1], values, &run);
+  for (Py_ssize_t i = 0; i < count; i++)
+    values[i] = Py_NewRef(list ? PyList_GetItem(list, i) : array[i]);
+  if (list)
+    PyList_SetSlice(list, 0, count, nullptr);
+  PyObject *results = runPlan(plan, values, &run);
   if (values != few)
     PyMem_Free((void *)values);
   return results;
+}
+
+static PyObject *runWith(FxPlan *plan, PyObject *const *arguments, Py_ssize_t count,
+                         FxEvent *events) {
+  if (count != 2 || !PyList_Check(arguments[1]))
+    return PyErr_Format(PyExc_TypeError, "expected the host functions and a list of inputs");
+  return runOn(plan, nullptr, arguments[1], PyList_Size(arguments[1]),
+               (FxRun){.call = callFunction, .data = arguments[0], .events = events});
+}
+
+static PyObject *runLaunches(PyObject *self, PyObject *const *inputs, Py_ssize_t count) {
+  FxPlan *plan = &((Executable *)self)->plan;
+  if (plan->graphs.count)
+    return PyErr_Format(PyExc_TypeError, "the program has host calls");
+  return runOn(plan, inputs, nullptr, count, (FxRun){});
 }
 
 static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
@@ -181,6 +196,7 @@ PyType_Spec fxPyExecutableSpec = {
             {Py_tp_methods,
              (PyMethodDef[]){
                  {"run", (PyCFunction)(void (*)())run, METH_FASTCALL, nullptr},
+                 {"run_launches", (PyCFunction)(void (*)())runLaunches, METH_FASTCALL, nullptr},
                  {"run_timed", (PyCFunction)(void (*)())runTimed, METH_FASTCALL, nullptr},
                  {},
              }},

@@ -1,5 +1,6 @@
 // Reaches tensors through PyTorch's stable C ABI, which is looked up at run time: nothing links
-// against libtorch, and one build serves every release that has these functions.
+// against libtorch, and one build serves every release that has these functions and passes the
+// check in `checkTensorObjects`.
 #include "python/native/torch.h"
 
 #include "runtime/layout.h"
@@ -13,7 +14,6 @@ typedef struct OpaqueTensor *Handle;
 
 // Each function returns 0 on success.
 static struct {
-  int32_t (*unwrap)(PyObject *, Handle *);
   int32_t (*wrap)(Handle, PyObject *type, PyObject **);
   int32_t (*drop)(Handle);
   int32_t (*rank)(Handle, int64_t *);
@@ -30,6 +30,7 @@ static struct {
   const char *(*lastError)();
   FxParallel *parallel;
   int32_t dtypes[FX_FOREIGN], cpu, strided;
+  PyTypeObject *tensorType;
   bool isConnected;
 } torch;
 
@@ -45,7 +46,6 @@ static bool findFunctions(void *library, FxError *error) {
     const char *name;
     void *function;
   } rows[] = {
-      {"torch_tensor_from_pyobject", (void *)&torch.unwrap},
       {"torch_tensor_to_pyobject", (void *)&torch.wrap},
       {"aoti_torch_delete_tensor_object", (void *)&torch.drop},
       {"aoti_torch_get_dim", (void *)&torch.rank},
@@ -95,13 +95,32 @@ static bool findCodes(void *library, FxError *error) {
   return true;
 }
 
+// A handle points to a tensor, and the Python object holds one first. PyTorch's function for this
+// makes a copy on the heap, which takes longer than all else that an input needs.
+static Handle handleOf(PyObject *tensor) { return (Handle)(tensor + 1); }
+
+static bool checkTensorObjects(FxError *error) {
+  Handle handle = nullptr;
+  PyObject *object = nullptr;
+  bool ok =
+      !torch.empty(0, &(int64_t){}, &(int64_t){}, torch.dtypes[FX_F32], torch.cpu, -1, &handle) &&
+      !torch.wrap(handle, nullptr, &object) && *(void **)handleOf(object) == *(void **)handle;
+  if (ok)
+    torch.tensorType = (PyTypeObject *)Py_NewRef((PyObject *)Py_TYPE(object));
+  Py_XDECREF(object);
+  if (handle)
+    torch.drop(handle);
+  return ok || fxFail(error, FX_ERROR_FAILED, "fxmlir cannot read the tensors of this PyTorch");
+}
+
 bool fxTorchConnect(FxError *error) {
   if (torch.isConnected)
     return true;
   void *library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
   if (!library)
     return fxFail(error, FX_ERROR_FAILED, "libtorch_cpu.so is not loaded; import torch first");
-  torch.isConnected = findFunctions(library, error) && findCodes(library, error);
+  torch.isConnected =
+      findFunctions(library, error) && findCodes(library, error) && checkTensorObjects(error);
   dlclose(library);
   return torch.isConnected;
 }
@@ -152,13 +171,10 @@ static bool readHandle(Handle handle, bool willWrite, FxTensor *tensor) {
 }
 
 static bool describe(void *object, bool willWrite, FxTensor *tensor, FxError *error) {
-  Handle handle = nullptr;
-  bool ok = !torch.unwrap(object, &handle) && readHandle(handle, willWrite, tensor);
-  if (!ok)
-    fxFail(error, FX_ERROR_FAILED, "cannot read a tensor: %s", torch.lastError());
-  if (handle)
-    torch.drop(handle);
-  return ok;
+  if (!PyObject_TypeCheck(object, torch.tensorType))
+    return fxFail(error, FX_ERROR_FAILED, "expected a tensor");
+  return readHandle(handleOf(object), willWrite, tensor) ||
+         fxFail(error, FX_ERROR_FAILED, "cannot read a tensor: %s", torch.lastError());
 }
 
 static bool readSize(void *object, int64_t *size, FxError *error) {

@@ -33,7 +33,10 @@ MEMBERS = {
     ),
     "torch._dynamo.symbolic_convert": "log_graph_break symbolic_torch_function_state",
     "torch._dynamo.variables.torch_function": "in_torch_function_mode call_torch_function_mode",
-    "torch._functorch._aot_autograd.schemas": "static_input_indices",
+    "torch._functorch._aot_autograd.schemas": (
+        "static_input_indices input_info mutation_type NOT_MUTATED num_outputs_aliased "
+        "num_intermediate_bases dynamic_outputs grad_enabled_mutation"
+    ),
     "torch._functorch._aot_autograd.utils": "_boxed_call",
     "torch._ops:OpOverload": "_op _schema",
     "torch._tensor": "_backward_hooks",

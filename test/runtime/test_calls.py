@@ -1,5 +1,7 @@
 """What a compiled call does with its inputs, its errors and its options."""
 
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -121,6 +123,58 @@ def test_a_tangent_is_not_lost():
     with forward_ad.dual_level():
         y = run(forward_ad.make_dual(x, torch.ones(2)))
         assert forward_ad.unpack_dual(y).tangent.tolist() == [6, 6]
+
+
+def passes_aot_autograd(run, *args):
+    """Whether a warm call runs any of its wrappers."""
+    files, before = [], sys.getprofile()
+    run(*args)
+    sys.setprofile(lambda frame, *_: files.append(frame.f_code.co_filename))
+    try:
+        run(*args)
+    finally:
+        sys.setprofile(before)
+    return any("aot_autograd" in file for file in files)
+
+
+@pytest.mark.parametrize(
+    ("function", "is_plain"),
+    [
+        (lambda x, y: (x * y, x.sum()), True),
+        (lambda x, y: x.mul_(y) + 1, False),
+        (lambda x, y: (x[1:], x + y), False),
+        (lambda x, y: ((z := x + y), z[1:]), False),
+        (lambda x, y: on_host(torch.sin)(x) + y, False),
+    ],
+    ids=["plain", "write", "view of an input", "view of a result", "host call"],
+)
+def test_only_a_plain_graph_skips_the_wrappers_of_aot_autograd(function, is_plain):
+    run, x, y = compiled(function), torch.randn(3), torch.randn(3)
+    expected = function(x.clone(), y)
+    torch.testing.assert_close(run(x, y), expected)
+    assert passes_aot_autograd(run, x, y) != is_plain
+    assert explained(run, x, y)[1].launches == 1
+
+
+def test_a_graph_with_gradients_or_a_change_of_mode_keeps_the_wrappers():
+    def switch_off(x):
+        torch.set_grad_enabled(False)
+        return x + 1
+
+    assert compiled(torch.sin, strict=True)(torch.ones(2, requires_grad=True)).requires_grad
+    with torch.enable_grad():
+        compiled(switch_off, strict=True)(torch.ones(2))
+        assert not torch.is_grad_enabled()
+
+
+def test_an_input_that_is_no_tensor_is_refused():
+    text = """!t = tensor<f32>
+        fx.graph @f(%x: !t) -> !t {
+          %y = fx.call_function "aten.sin.default"(%x) : (!t) -> !t
+          fx.output %y : !t
+        }"""
+    with pytest.raises(fxmlir.Error, match="input 0: expected a tensor"):
+        Program(text, None, Options(strict=True))([1.0])
 
 
 def test_more_tensors_than_fit_on_the_stack():

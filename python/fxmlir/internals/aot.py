@@ -15,6 +15,9 @@ def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
     """A Dynamo backend that compiles ATen graphs: not decomposed, and with input writes kept.
 
     Dynamo's own `aot_autograd` imports much of Inductor, and wraps each call once more.
+
+    A compiled forward graph may have an attribute `bypass`. Where AOTAutograd's wrappers would only
+    turn off gradients and autocast, that gets the wrapped graph and returns what Dynamo is to call.
     """
     from torch._dynamo.utils import counters, flatten_graph_inputs
     from torch._functorch.aot_autograd import aot_module_simplified
@@ -35,15 +38,40 @@ def aot_backend(forward: Compiler, backward: Compiler) -> Callable[..., Any]:
             return flatten_graph_inputs(graph_module, example_inputs, backend)
         # Dynamo's splitter for DistributedDataParallel tells by this count that AOTAutograd ran.
         counters["aot_autograd"]["total"] += 1
-        return aot_module_simplified(
+        plain, input_count = [], len(example_inputs)
+
+        def compile_forward(gm: fx.GraphModule, example_inputs: object) -> Any:
+            run = taking_a_list(forward(gm))
+            if hasattr(run, "bypass") and _is_plain(gm, input_count):
+                plain.append(run)
+            return run
+
+        wrapped = aot_module_simplified(
             graph_module,
             example_inputs,
-            fw_compiler=lambda graph, _: taking_a_list(forward(graph)),
+            fw_compiler=compile_forward,
             bw_compiler=compile_backward,
             keep_inference_input_mutations=True,
         )
+        # Every graph gets these two. Training, subclasses and aliased inputs each add another.
+        inner = getattr(getattr(wrapped, "__wrapped__", None), "__wrapped__", None)
+        is_bare = inner in plain and isinstance(graph_module, fx.GraphModule)
+        return plain.pop().bypass(wrapped) if is_bare else wrapped
 
     return backend
+
+
+def _is_plain(graph: fx.GraphModule, input_count: int) -> bool:
+    """Whether the graph being compiled maps Dynamo's inputs to its results, and that is all."""
+    facts: Any = torch._guards.TracingContext.get().fw_metadata
+    positions = list(map(position_in_dynamo, graph.graph.find_nodes(op="placeholder")))
+    return positions == list(range(input_count)) and not (
+        any(item.mutation_type.name != "NOT_MUTATED" for item in facts.input_info)
+        or facts.num_outputs_aliased
+        or facts.num_intermediate_bases
+        or facts.dynamic_outputs
+        or facts.grad_enabled_mutation is not None
+    )
 
 
 def weight_indices() -> list[int]:
