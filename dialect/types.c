@@ -128,8 +128,11 @@ MlirAttribute fxNormalizeSize(MlirContext context, const char *text, size_t leng
   FxArena arena = {};
   FxSizePool pool = {&arena};
   FxSize size;
-  bool isValid = fxSizeParse(&pool, text, length, &size) && !pool.overflowed;
-  MlirAttribute normal = isValid ? spell(context, size) : (MlirAttribute){};
+  MlirAttribute normal =
+      fxSizeParse(&pool, text, length, &size) ? spell(context, size) : (MlirAttribute){};
+  // The normal form is what is read from now on, so it must be within the limits too.
+  if (!fxReadExtent(&pool, normal, &size))
+    normal = (MlirAttribute){};
   fxArenaFree(&arena);
   return normal;
 }

@@ -60,8 +60,34 @@ const FxAtom *fxSizeAsAtom(FxSize size) {
   return term->coefficient == 1 && term->count == 1 ? term->factors[0] : nullptr;
 }
 
+size_t fxSizeSpelled(FxSize size) {
+  constexpr size_t most = 1 << 30;
+  size_t count = 0;
+  FX_EACH_TERM (term, size)
+    for (size_t i = 0; i < term->count; i++)
+      count += term->factors[i]->spelled;
+  return count < most ? count : most;
+}
+
+static bool isNonNegative(const FxAtom *atom) {
+  switch (atom->kind) {
+  case FX_SYMBOL:
+  case FX_MOD:
+    return true;
+  case FX_FLOOR_DIV:
+    return fxSizeIsNonNegative(atom->left);
+  case FX_MIN:
+    return fxSizeIsNonNegative(atom->left) && fxSizeIsNonNegative(atom->right);
+  case FX_MAX:
+    return fxSizeIsNonNegative(atom->left) || fxSizeIsNonNegative(atom->right);
+  }
+  unreachable();
+}
+
 static FxAtom *addAtom(FxSizePool *pool, FxAtom atom) {
   atom.id = pool->atomCount++;
+  atom.isNonNegative = isNonNegative(&atom);
+  atom.spelled = 1 + fxSizeSpelled(atom.left) + fxSizeSpelled(atom.right);
   if (atom.kind == FX_SYMBOL)
     atom.symbol = pool->symbolCount++;
   return fxArenaCopy(pool->arena, &atom, sizeof atom);
@@ -92,11 +118,14 @@ static bool isIndexed(FxSize size) {
 FxSize fxSizeApply(FxAtomKind kind, FxSize left, FxSize right) {
   FxSizePool *pool = poolOf(left, right);
   FxSize key[] = {fxNumber(kind), left, right};
-  void **slot = fxMapSlotBytes(pool->arena, &pool->atoms, key, sizeof key);
-  if (!*slot)
-    *slot = addAtom(pool, (FxAtom){kind, .isIndexed = isIndexed(left) || isIndexed(right),
-                                   .left = left, .right = right});
-  return fxSizeOfAtom(pool, *slot);
+  FxAtom *atom = fxMapGetBytes(&pool->atoms, key, sizeof key);
+  if (!atom) {
+    // This may add other atoms, and so move the map's slots.
+    atom = addAtom(pool, (FxAtom){kind, .isIndexed = isIndexed(left) || isIndexed(right),
+                                  .left = left, .right = right});
+    *fxMapSlotBytes(pool->arena, &pool->atoms, key, sizeof key) = atom;
+  }
+  return fxSizeOfAtom(pool, atom);
 }
 
 FxSize fxSizeAdd(FxSize a, FxSize b) {

@@ -32,6 +32,8 @@ typedef struct FxAtom {
   size_t symbol;    // For a symbol, its place among the pool's symbols.
   const char *name; // For a symbol.
   bool isIndexed;   // An index, which is a symbol below `left`, or something computed from one.
+  bool isNonNegative;
+  size_t spelled; // As `fxSizeSpelled` counts it.
   FxSize left, right;
 } FxAtom;
 
@@ -67,6 +69,8 @@ FxSize fxSizeIndex(FxSizePool *pool, FxSize extent);
 FxSize fxSizeOfAtom(FxSizePool *pool, const FxAtom *atom);
 // Makes an atom of two sizes that are not both numbers, and simplifies nothing.
 FxSize fxSizeApply(FxAtomKind kind, FxSize left, FxSize right);
+// How many atoms `size` has when it is written out, up to about a billion.
+size_t fxSizeSpelled(FxSize size);
 // Returns the atom that `size` is, or null if it is anything more.
 const FxAtom *fxSizeAsAtom(FxSize size);
 FxSize fxSizeOfTerm(FxSizePool *pool, FxTerm term);
@@ -85,7 +89,8 @@ FxSize fxSizeProduct(const FxSize *sizes, size_t count);
 // Turns each `x // c * c + x % c` in `size` back into `x`.
 FxSize fxSizeRecombine(FxSize size);
 
-// Whether `a <= b` is certain, whatever the symbols are.
+// Whether `0 <= size` or `a <= b` is certain, whatever the symbols are.
+bool fxSizeIsNonNegative(FxSize size);
 bool fxSizeAtMost(FxSize a, FxSize b);
 // Whether `a` is certain to be a multiple of `b`, and then the quotient.
 bool fxSizeDivides(FxSize b, FxSize a, FxSize *quotient);

@@ -5,22 +5,6 @@
 #include <stdlib.h>
 
 static FxSize bound(FxSize size, bool upper, bool *known);
-static bool isNonNegative(FxSize size);
-
-static bool atomIsNonNegative(const FxAtom *atom) {
-  switch (atom->kind) {
-  case FX_SYMBOL:
-  case FX_MOD:
-    return true;
-  case FX_FLOOR_DIV:
-    return isNonNegative(atom->left);
-  case FX_MIN:
-    return isNonNegative(atom->left) && isNonNegative(atom->right);
-  case FX_MAX:
-    return isNonNegative(atom->left) || isNonNegative(atom->right);
-  }
-  unreachable();
-}
 
 static FxSize boundAtom(FxSizePool *pool, const FxAtom *atom, bool upper, bool *known) {
   if (!atom->isIndexed)
@@ -43,7 +27,7 @@ static FxSize bound(FxSize size, bool upper, bool *known) {
     FxSize product = fxNumber(term->coefficient);
     for (size_t i = 0; i < term->count; i++) {
       const FxAtom *atom = term->factors[i];
-      *known &= term->count == 1 || atomIsNonNegative(atom);
+      *known &= term->count == 1 || atom->isNonNegative;
       bool side = upper == (term->coefficient > 0);
       product = fxSizeMul(product, boundAtom(size.terms->pool, atom, side, known));
     }
@@ -52,34 +36,40 @@ static FxSize bound(FxSize size, bool upper, bool *known) {
   return sum;
 }
 
-static bool isNonNegative(FxSize size) {
+bool fxSizeIsNonNegative(FxSize size) {
   bool known = true;
   FxSize least = bound(size, false, &known);
   FX_EACH_TERM (term, least) {
     known &= term->coefficient > 0;
     for (size_t i = 0; known && i < term->count; i++)
-      known = atomIsNonNegative(term->factors[i]);
+      known = term->factors[i]->isNonNegative;
   }
   return known && least.constant >= 0;
 }
 
-bool fxSizeAtMost(FxSize a, FxSize b) {
+// Looks into the maxima of `b`, but takes `a` as it is.
+static bool isAtMostAPart(FxSize a, FxSize b) {
   int64_t gap;
   if (a.terms == b.terms)
     return a.constant <= b.constant;
   // A slice's "to the end" is the largest integer; subtracting must not flag it as an overflow.
   if (ckd_sub(&gap, b.constant, a.constant) || gap == INT64_MIN || a.constant == INT64_MIN)
     return fxSizeIs(b, INT64_MAX) || fxSizeIs(a, INT64_MIN);
-  const FxAtom *low = fxSizeAsAtom(a), *high = fxSizeAsAtom(b);
-  return fxSizeIs(b, INT64_MAX) || isNonNegative(fxSizeSub(b, a)) ||
-         (low && low->kind == FX_MIN &&
-          (fxSizeAtMost(low->left, b) || fxSizeAtMost(low->right, b))) ||
+  const FxAtom *high = fxSizeAsAtom(b);
+  return fxSizeIs(b, INT64_MAX) || fxSizeIsNonNegative(fxSizeSub(b, a)) ||
          (high && high->kind == FX_MAX &&
-          (fxSizeAtMost(a, high->left) || fxSizeAtMost(a, high->right)));
+          (isAtMostAPart(a, high->left) || isAtMostAPart(a, high->right)));
+}
+
+// Each pair of parts is compared once.
+bool fxSizeAtMost(FxSize a, FxSize b) {
+  const FxAtom *low = fxSizeAsAtom(a);
+  return isAtMostAPart(a, b) || (low && low->kind == FX_MIN &&
+                                 (fxSizeAtMost(low->left, b) || fxSizeAtMost(low->right, b)));
 }
 
 static bool isBelow(FxSize size, FxSize limit) {
-  return isNonNegative(size) && fxSizeAtMost(fxSizeAdd(size, fxNumber(1)), limit);
+  return fxSizeIsNonNegative(size) && fxSizeAtMost(fxSizeAdd(size, fxNumber(1)), limit);
 }
 
 // Returns `term / by`, or 0 if that is no term.

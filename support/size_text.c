@@ -32,6 +32,12 @@ static bool take(Parser *parser, const char *token) {
   return true;
 }
 
+// Powers and products repeat what is inside them, so short text can have a long normal form.
+static FxSize checkLength(Parser *parser, FxSize size) {
+  parser->failed |= fxSizeSpelled(size) > longestText;
+  return parser->failed ? fxNumber(0) : size;
+}
+
 static FxSize parseUpTo(Parser *parser, const char *closing) {
   parser->failed |= ++parser->depth > deepestNesting;
   FxSize size = parseSum(parser);
@@ -69,7 +75,7 @@ static FxSize parseOperand(Parser *parser) {
 static FxSize multiply(Parser *parser, FxSize a, FxSize b) {
   int64_t product;
   parser->failed |= ckd_mul(&product, a.constant, b.constant);
-  return fxSizeMul(a, b);
+  return checkLength(parser, fxSizeMul(a, b));
 }
 
 static FxSize parsePower(Parser *parser) {
@@ -96,7 +102,8 @@ static FxSize parseProduct(Parser *parser) {
     if (!isRemainder && !take(parser, "//"))
       return size;
     parser->failed |= parser->depth + ++divisions > deepestNesting;
-    size = (isRemainder ? fxSizeMod : fxSizeFloorDiv)(size, parsePower(parser));
+    size =
+        checkLength(parser, (isRemainder ? fxSizeMod : fxSizeFloorDiv)(size, parsePower(parser)));
   }
 }
 
@@ -106,7 +113,7 @@ static FxSize parseSum(Parser *parser) {
     FxSize term = multiply(parser, fxNumber(adds ? 1 : -1), parseProduct(parser));
     int64_t sum;
     parser->failed |= ckd_add(&sum, size.constant, term.constant);
-    size = fxSizeAdd(size, term);
+    size = checkLength(parser, fxSizeAdd(size, term));
   }
   return size;
 }
