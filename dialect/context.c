@@ -1,7 +1,7 @@
 #include "dialect/context.h"
 
+#include "dialect/input.h"
 #include "dialect/shim.h"
-#include "dialect/verify.h"
 
 #include <string.h>
 
@@ -14,19 +14,24 @@ MlirContext fxContextCreate(void) {
   return context;
 }
 
-MlirModule fxParseModule(MlirContext context, const char *ir, size_t length, FxError *error) {
-  MlirStringRef text = mlirStringRefCreate(ir, length);
+static bool verifyInput(MlirContext context, MlirStringRef *ir, FxError *error) {
+  if (fxIsBytecode(*ir))
+    return fxVerifyBytecode(context, *ir, error);
   size_t line;
-  FxError refusal;
-  if (!fxVerifyText(&text, &line, &refusal)) {
-    fxFail(error, FX_ERROR_FAILED, "line %zu: %s", line, refusal.message);
-    return (MlirModule){};
-  }
+  return fxVerifyText(ir, &line, error) ||
+         fxFail(error, FX_ERROR_FAILED, "line %zu: %s", line, error->message);
+}
+
+MlirModule fxParseModule(MlirContext context, const char *ir, size_t length, FxError *error) {
   FxArena arena = {};
-  text.data = fxArenaText(&arena, text.data, text.length); // The lexer needs a terminator.
-  MlirDiagnosticHandlerID handler = fxCaptureErrors(context, error);
-  MlirModule module = mlirModuleCreateParse(context, text);
-  mlirContextDetachDiagnosticHandler(context, handler);
+  // The lexer needs a terminator.
+  MlirStringRef text = mlirStringRefCreate(fxArenaText(&arena, ir, length), length);
+  MlirModule module = {};
+  if (verifyInput(context, &text, error)) {
+    MlirDiagnosticHandlerID handler = fxCaptureErrors(context, error);
+    module = mlirModuleCreateParse(context, text);
+    mlirContextDetachDiagnosticHandler(context, handler);
+  }
   fxArenaFree(&arena);
   return module;
 }
@@ -50,8 +55,10 @@ static MlirLogicalResult captureError(MlirDiagnostic diagnostic, void *data) {
   FxArena arena = {};
   FxPrinter printer = {&arena};
   const char *source = fxSourceLine(&arena, mlirDiagnosticGetLocation(diagnostic));
-  // Text that came from no file has the name "-".
-  if (!strncmp(source, "-:", strlen("-:")))
+  // Text that came from no file has the name "-", and bytecode has only a line 0.
+  if (!strcmp(source, "-:0"))
+    source = "";
+  else if (!strncmp(source, "-:", strlen("-:")))
     source = fxArenaFormat(&arena, "line %s", source + strlen("-:"));
   fxTextFormat(&arena, &printer.text, "%s%s", source, *source ? ": " : "");
   mlirDiagnosticPrint(diagnostic, fxPrinterAppend, &printer);

@@ -1,8 +1,9 @@
-// Refuses text that is past a limit before MLIR's parser sees it. That parser recurses on brackets,
-// takes quadratic time on a long shape or number, and lets aliases double a value at each step.
+// Refuses text that is past a limit before MLIR's parser sees it. That parser recurses on brackets
+// and on the operators of an affine expression, takes quadratic time on a long shape or number, and
+// lets aliases double a value at each step. Tokens end where they do for MLIR's lexer.
+#include "dialect/input.h"
 #include "dialect/ir.h"
 #include "dialect/limits.h"
-#include "dialect/verify.h"
 #include "support/error.h"
 #include "support/map.h"
 
@@ -22,6 +23,8 @@ typedef struct Scanner {
   const char *next, *end;
   size_t line;
   int depth;
+  char brackets[fxMaxNesting + 1]; // Those that are open.
+  int operators;                   // Since the last character that no expression holds.
   long calls;
   FxMap aliases;
   Alias *defined; // The alias whose definition is being read, or null.
@@ -42,14 +45,36 @@ static void skipWord(Scanner *scanner) {
     scanner->next++;
 }
 
-// Skips to the end of a string or a comment.
-static void skipText(Scanner *scanner, bool isString) {
-  while (scanner->next < scanner->end && *scanner->next != '\n' && *scanner->next != '\r') {
-    char c = *scanner->next++;
-    if (isString && c == '"')
+// What follows `%`, `^`, `#` or `!` is a number, or a word that may hold minus signs.
+static void skipName(Scanner *scanner) {
+  bool isNumber = scanner->next < scanner->end && isDigit(*scanner->next);
+  for (; scanner->next < scanner->end; scanner->next++)
+    if (isNumber ? !isDigit(*scanner->next) : !isInWord(*scanner->next) && *scanner->next != '-')
       return;
-    scanner->next += isString && c == '\\' && scanner->next < scanner->end;
+}
+
+static void skipString(Scanner *scanner) {
+  while (scanner->next < scanner->end && *scanner->next != '\n') {
+    char c = *scanner->next++;
+    if (c == '"')
+      return;
+    scanner->next += c == '\\' && scanner->next < scanner->end;
   }
+}
+
+// Skips spaces and comments, and returns the character after them, or 0 at the end.
+static char peek(Scanner *scanner) {
+  for (bool isComment = false; scanner->next < scanner->end; scanner->next++) {
+    char c = *scanner->next;
+    scanner->line += c == '\n';
+    if (c == '\n' || c == '\r')
+      isComment = false;
+    else if (c == '/' && startsWith(scanner->next, scanner->end, "//"))
+      isComment = true;
+    else if (!isComment && c != ' ' && c != '\t' && c)
+      return c;
+  }
+  return 0;
 }
 
 static bool reach(Scanner *scanner, int depth) {
@@ -59,16 +84,34 @@ static bool reach(Scanner *scanner, int depth) {
                                          "brackets are nested more than %d deep", fxMaxNesting);
 }
 
-static bool countCall(Scanner *scanner, const char *word) {
-  scanner->calls += startsWith(word, scanner->end, "fx.call_");
+static bool openBracket(Scanner *scanner, char bracket) {
+  scanner->brackets[scanner->depth++] = bracket;
+  return reach(scanner, scanner->depth);
+}
+
+// A `>` that closes nothing compares, as in an affine set.
+static void closeBracket(Scanner *scanner, char opening) {
+  scanner->depth -= scanner->depth && scanner->brackets[scanner->depth - 1] == opening;
+}
+
+static bool countOperator(Scanner *scanner) {
+  return ++scanner->operators <= fxMaxNesting ||
+         fxFail(scanner->error, FX_ERROR_FAILED, "an expression has more than %d operators",
+                fxMaxNesting);
+}
+
+// `name` may be an op's, which ends the definition of an alias.
+static bool noteOp(Scanner *scanner, const char *name) {
+  if (!scanner->depth)
+    scanner->defined = nullptr;
+  scanner->calls += startsWith(name, scanner->end, "fx.call_");
   return scanner->calls <= fxMaxOps ||
          fxFail(scanner->error, FX_ERROR_FAILED, "there are more than %ld calls", fxMaxOps);
 }
 
-static bool scanNumber(Scanner *scanner, const char *start) {
-  skipWord(scanner);
+static bool checkNumber(Scanner *scanner, const char *start) {
   int axes = 0;
-  for (const char *at = start; at < scanner->next; at++)
+  for (const char *at = start + 1; at < scanner->next; at++)
     axes += *at == 'x' && isDigit(at[-1]);
   if (axes > fxMaxRank)
     return fxFail(scanner->error, FX_ERROR_FAILED, "a tensor may have at most %d axes", fxMaxRank);
@@ -77,13 +120,25 @@ static bool scanNumber(Scanner *scanner, const char *start) {
                 longestNumber);
 }
 
-static bool scanAlias(Scanner *scanner, const char *start) {
+static bool scanWord(Scanner *scanner, const char *start) {
   skipWord(scanner);
+  MlirStringRef word = mlirStringRefCreate(start, scanner->next - start);
+  // After a `?`, the rest of a shape starts with an x.
+  if (isDigit(*start) || (*start == 'x' && word.length > 1 && isDigit(start[1])))
+    return checkNumber(scanner, start);
+  if (memchr(start, '.', word.length) || mlirStringRefEqual(word, fxString("module")))
+    return noteOp(scanner, start);
+  static const char *const operators[] = {"mod", "floordiv", "ceildiv"};
+  for (size_t i = 0; i < FX_COUNT(operators); i++)
+    if (mlirStringRefEqual(word, fxString(operators[i])))
+      return countOperator(scanner);
+  return true;
+}
+
+static bool scanAlias(Scanner *scanner, const char *start) {
+  skipName(scanner);
   size_t length = scanner->next - start;
-  while (scanner->next < scanner->end && (*scanner->next == ' ' || *scanner->next == '\t'))
-    scanner->next++;
-  if (!scanner->depth && startsWith(scanner->next, scanner->end, "=")) {
-    scanner->next++;
+  if (!scanner->depth && peek(scanner) == '=') {
     scanner->defined = FX_NEW(&scanner->arena, Alias, 1);
     *fxMapSlotBytes(&scanner->arena, &scanner->aliases, start, length) = scanner->defined;
     return true;
@@ -102,41 +157,45 @@ static bool scanAlias(Scanner *scanner, const char *start) {
 static bool scan(Scanner *scanner) {
   const char *start = scanner->next++;
   switch (*start) {
-  case '\n':
-    scanner->line++;
-    if (!scanner->depth && scanner->defined && scanner->defined->ownBytes)
-      scanner->defined = nullptr;
-    return true;
   case '"':
-    skipText(scanner, true);
-    return countCall(scanner, start + 1);
-  case '/':
-    skipText(scanner, false);
-    return true;
+    skipString(scanner);
+    return peek(scanner) != '(' || noteOp(scanner, start + 1);
   case '-':
-    scanner->next += startsWith(scanner->next, scanner->end, ">");
+    if (!startsWith(scanner->next, scanner->end, ">"))
+      return countOperator(scanner);
+    scanner->next++;
     return true;
+  case '+':
+  case '*':
+    return countOperator(scanner);
+  case ',':
+  case ':':
+  case '=':
+    scanner->operators = 0;
+    return true;
+  case '<':
+    return peek(scanner) == '=' || openBracket(scanner, '<');
   case '(':
   case '[':
   case '{':
-  case '<':
-    return reach(scanner, ++scanner->depth);
+    return openBracket(scanner, *start);
   case ')':
+    closeBracket(scanner, '(');
+    return true;
   case ']':
   case '}':
   case '>':
-    scanner->depth -= scanner->depth > 0;
+    closeBracket(scanner, (char)(*start - 2)); // In ASCII, each is two after its partner.
+    return true;
+  case '%':
+  case '^':
+    skipName(scanner);
     return true;
   case '#':
   case '!':
     return scanAlias(scanner, start);
   default:
-    if (isDigit(*start))
-      return scanNumber(scanner, start);
-    if (!isInWord(*start))
-      return true;
-    skipWord(scanner);
-    return countCall(scanner, start);
+    return !isInWord(*start) || scanWord(scanner, start);
   }
 }
 
@@ -144,19 +203,17 @@ bool fxVerifyText(MlirStringRef *ir, size_t *line, FxError *error) {
   static constexpr char byteOrderMark[] = "\xEF\xBB\xBF";
   const char *end = ir->data + ir->length;
   *line = 1;
-  if (startsWith(ir->data, end, "ML\xEFR"))
-    return true;
   if (startsWith(ir->data, end, "\xFF\xFE") || startsWith(ir->data, end, "\xFE\xFF"))
     return fxFail(error, FX_ERROR_FAILED, "the text is UTF-16; save it as UTF-8");
   if (startsWith(ir->data, end, byteOrderMark))
     *ir = mlirStringRefCreate(ir->data + strlen(byteOrderMark), ir->length - strlen(byteOrderMark));
   Scanner scanner = {.error = error, .next = ir->data, .end = end, .line = 1};
   bool isWithinLimits = true;
-  while (isWithinLimits && scanner.next < end) {
+  while (isWithinLimits && peek(&scanner)) {
     const char *start = scanner.next;
     Alias *defined = scanner.defined;
     isWithinLimits = scan(&scanner);
-    if (defined && *start > ' ')
+    if (defined)
       defined->ownBytes += scanner.next - start;
   }
   *line = scanner.line;

@@ -1,8 +1,6 @@
 // The checks that the dialects' C++ forwards to. One that returns false has reported an error.
 #pragma once
 
-#include "fxmlir/target.h"
-
 #include <mlir-c/IR.h>
 
 #ifdef __cplusplus
@@ -27,10 +25,6 @@ bool fxVerifyAnnotation(MlirOperation op, MlirAttribute annotation);
 bool fxVerifyReferences(MlirOperation op,
                         MlirOperation (*lookUp)(MlirOperation op, MlirAttribute name, void *data),
                         void *data);
-
-// Readies a file for MLIR's parser: drops a byte-order mark from `ir`, and refuses what is past a
-// limit. This one reports to `error` and `line`.
-bool fxVerifyText(MlirStringRef *ir, size_t *line, FxError *error);
 
 // An expression's normal form as a string attribute. Null, with no error, if it is not one.
 MlirAttribute fxNormalizeSize(MlirContext context, const char *text, size_t length);

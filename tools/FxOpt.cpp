@@ -1,6 +1,6 @@
-// mlir-opt with both dialects and their passes. It reads the file itself, to let C check the text
-// before MLIR's parser sees it.
-#include "dialect/verify.h"
+// mlir-opt with both dialects and their passes. It reads the file itself, to let C check it
+// before MLIR does.
+#include "dialect/input.h"
 #include "tools/Tool.h"
 
 #include <llvm/Support/InitLLVM.h>
@@ -32,9 +32,15 @@ int main(int argc, char **argv) {
   if (!output)
     return fail(message);
   MlirStringRef text = wrap(input->getBuffer());
-  size_t line = 0;
-  if (FxError error; !fxVerifyText(&text, &line, &error))
+  FxError error;
+  if (fxIsBytecode(text)) {
+    MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+    context.allowUnregisteredDialects(config.shouldAllowUnregisteredDialects());
+    if (!fxVerifyBytecode(wrap(&context), text, &error))
+      return fail(input->getBufferIdentifier() + ":0:0: error: " + error.message);
+  } else if (size_t line = 0; !fxVerifyText(&text, &line, &error)) {
     return fail(input->getBufferIdentifier() + ":" + Twine(line) + ":1: error: " + error.message);
+  }
   auto buffer = llvm::MemoryBuffer::getMemBuffer(unwrap(text), input->getBufferIdentifier());
   if (failed(MlirOptMain(output->os(), std::move(buffer), registry, config)))
     return EXIT_FAILURE;

@@ -30,9 +30,23 @@ def call(arguments="", attributes=""):
     return f'fx.call_function "f"({arguments}) {{{attributes}}} : () -> ()\n'
 
 
-def aliases(count, mentions):
-    lines = [f"#a{i + 1} = [{', '.join([f'#a{i}'] * mentions)}]\n" for i in range(count)]
-    return "".join(["#a0 = 1\n", *lines, graph(call("", f"note = #a{count}"))])
+def aliases(count, mentions, form="#a-{} = [{}]\n"):
+    lines = [form.format(i + 1, ", ".join([f"#a-{i}"] * mentions)) for i in range(count)]
+    return "".join(["#a-0 = 1\n", *lines, graph(call("", f"note = #a-{count}"))])
+
+
+def affine(expression):
+    return graph(call("", f"note = affine_map<(d) -> ({expression})>"))
+
+
+def size(expression):
+    return graph("", f'%n: !fx.size<"{expression}">')
+
+
+def nested(pattern, count, innermost="s"):
+    for i in range(count):
+        innermost = pattern.format(innermost, i)
+    return innermost
 
 
 def bodies(count, calls):
@@ -78,11 +92,29 @@ LIMITS = {
         "more than 256 deep",
     ),
     "digits": (lambda n: graph(call("0." + "1" * n)), 2000, [10**6], "more than 2048 digits"),
-    "size": (
-        lambda n: graph("", f'%n: !fx.size<"{"(" * n}s{")" * n}">'),
-        20,
-        [25, 10**5],
-        "is too complex",
+    "size": (lambda n: size("(" * n + "s" + ")" * n), 20, [25, 10**5], "is too complex"),
+    "size written out": (lambda n: size(nested("({}//c{})**8", n)), 2, [4, 11], "is too complex"),
+    "minus signs": (lambda n: affine("-" * n + "d"), 256, [257, 10**6], "more than 256 operators"),
+    "operators": (
+        lambda n: affine(" + ".join(f"d mod {i + 2}" for i in range(n // 2))),
+        256,
+        [10**5],
+        "more than 256 operators",
+    ),
+    "rank after ?": (lambda n: graph("", f"%x: tensor<?x{'1x' * n}f32>"), 63, [10**6], "64 axes"),
+    "lists of sets": (
+        lambda n: graph(
+            call("", f"note = {'[affine_set<(d) : (d >= 0, d <= 9)>, ' * n}0{']' * n}")
+        ),
+        250,
+        [10**5],
+        "more than 256 deep",
+    ),
+    "aliases over lines": (
+        lambda n: aliases(n, 1, '#a-{} // A comment.\n= "" \n: tensor<f32, {}>\n'),
+        250,
+        [10**5],
+        "more than 256 deep",
     ),
     "alias depth": (lambda n: aliases(n, 1), 250, [10**5], "more than 256 deep"),
     "alias size": (lambda n: aliases(n, 2), 10, [60], "bytes from other aliases"),
@@ -96,8 +128,8 @@ LIMITS = {
 def test_past_a_limit_the_refusal_needs_little_time_and_memory(limit):
     make, within, past, message = LIMITS[limit]
     assert fx_opt(make(within).encode()).returncode == 0
-    for size in past:
-        done = fx_opt(make(size).encode())
+    for count in past:
+        done = fx_opt(make(count).encode())
         assert done.returncode == 1
         assert re.match(rf"<stdin>:\d+:\d+: error: .*{message}", done.stderr.decode())
 
@@ -105,6 +137,40 @@ def test_past_a_limit_the_refusal_needs_little_time_and_memory(limit):
 def test_the_library_has_the_same_limits():
     with pytest.raises(Error, match="line 2: brackets are nested more than 256 deep"):
         _native.Module(graph(call("[" * 300)))
+
+
+def test_deep_sizes_are_compared_quickly():
+    low, high = nested("min({}, a{})", 22), nested("max({}, b{})", 22, "t")
+    assert fx_opt(size(f"max({low}, {high})").encode()).returncode == 0
+    assert fx_opt(size(nested("({}*b//c{})", 11)).encode()).returncode == 0
+
+
+def as_bytecode(text):
+    """By the stock tool, which has no limits."""
+    plugin = f"--load-dialect-plugin={ROOT}/build/lib/libFxPlugin.so"
+    command = ["mlir-opt-22", plugin, "--emit-bytecode"]
+    return subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("limit", ["regions", "alias depth", "operators"])
+def test_bytecode_has_the_limits_of_text(limit):
+    make, within, _, message = LIMITS[limit]
+    assert fx_opt(as_bytecode(make(within))).returncode == 0
+    past = as_bytecode(make(300))
+    assert re.match(rf"<stdin>:0:0: error: .*{message}", fx_opt(past).stderr.decode())
+    with pytest.raises(Error, match=message):
+        _native.Module(past)
+
+
+def test_damaged_bytecode_gets_a_diagnostic():
+    sound = (ROOT / "test/tools/Inputs/version-1.mlirbc").read_bytes()
+    assert "aten.addmm.default" in _native.Module(sound).text()
+    # A count of millions of millions, on which MLIR's reader aborts.
+    huge = sound[:521] + b"\x20" + sound[522:]
+    assert fx_opt(huge).stderr.startswith(b"<stdin>:0:0: error: the bytecode is damaged")
+    for damaged in (huge, sound[:4], sound[: len(sound) // 2]):
+        with pytest.raises(Error):
+            _native.Module(damaged)
 
 
 def test_names_stay_text():
