@@ -18,22 +18,26 @@ static FxExpr attend(FxExpr query, FxExpr key, FxExpr value, FxExpr mask, double
                          .causal = causal, .builder = query->builder});
 }
 
+// A default scale that only the running program knows cannot be an attribute, so it is applied to
+// the query, and to the query's gradient.
+static FxExpr applyRunningScale(const FxAtenCall *call, FxExpr x) {
+  FxSize depth = fxExtent(x, -1);
+  if (fxHasArg(call, "scale") || fxSizeIsNumber(depth))
+    return x;
+  x = fxWiden(x);
+  return fxMul(x, fxRsqrt(fxConvert(call->builder, fxSizeOperand(depth), x->dtype)));
+}
+
 static FxExpr attendAsCalled(const FxAtenCall *call) {
   if (fxRealArg(call, "dropout_p") != 0)
     fxRefuse(call->builder, "it draws random numbers");
   FxExpr query = fxTensorArg(call, "query");
   FxSize depth = fxExtent(query, -1);
-  double scale = 1;
-  if (fxHasArg(call, "scale"))
-    scale = fxRealArg(call, "scale");
-  else if (fxSizeIsNumber(depth))
-    scale = 1 / sqrt((double)depth.constant);
-  else
-    query = fxCast(fxMul(fxWiden(query), fxRsqrt(fxConvert(call->builder, fxSizeOperand(depth),
-                                                           fxDtypeWiden(query->dtype)))),
-                   query->dtype);
-  return attend(query, fxTensorArg(call, "key"), fxTensorArg(call, "value"),
-                fxOptionalArg(call, "attn_mask"), scale, fxFlagArg(call, "is_causal"));
+  double scale = fxSizeIsNumber(depth) ? 1 / sqrt((double)depth.constant) : 1;
+  return attend(fxCast(applyRunningScale(call, query), query->dtype), fxTensorArg(call, "key"),
+                fxTensorArg(call, "value"), fxOptionalArg(call, "attn_mask"),
+                fxHasArg(call, "scale") ? fxRealArg(call, "scale") : scale,
+                fxFlagArg(call, "is_causal"));
 }
 
 // The second result is the logarithm of each row's total, which only the backward pass reads.
@@ -60,8 +64,6 @@ static FxExpr sumSharedHeads(FxExpr x, FxSize groups) {
 static FxExpr lowerAttentionBackward(FxAtenCall *call) {
   FxExpr attention = attendAsCalled(call), gradient = fxTensorArg(call, "grad_out");
   FxExpr query = attention->operands[0];
-  if (query->opcode != FX_OP_NONE)
-    fxRefuse(call->builder, "its head size is not known when compiling");
   FxSize heads = fxExtent(query, 1), groups = fxExtent(attention->operands[1], 1);
   FxExpr key = fxRepeatHeads(attention->operands[1], heads);
   FxExpr value = fxRepeatHeads(attention->operands[2], heads);
@@ -76,7 +78,7 @@ static FxExpr lowerAttentionBackward(FxAtenCall *call) {
   call->results[1] = sumSharedHeads(fxMatmul(fxSwapAxes(byScore, 2, 3), query), groups);
   call->results[2] =
       sumSharedHeads(fxMatmul(fxSwapAxes(fxCast(weights, query->dtype), 2, 3), gradient), groups);
-  return fxMatmul(byScore, key);
+  return applyRunningScale(call, fxMatmul(byScore, key));
 }
 
 static FxExpr linearLayer(const FxAtenCall *call, FxExpr x, const char *weight, const char *bias) {

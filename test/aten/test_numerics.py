@@ -120,6 +120,29 @@ def test_attention_passes_on_nan_and_gives_zeros_where_it_sees_nothing():
     check(lambda *args: {"": F.scaled_dot_product_attention(*args)}, query, key, value, mask)
 
 
+def check_gradients(function, *args, **options):
+    def gradients(run):
+        return torch.autograd.grad(run(*args).square().sum(), args)
+
+    actual, report = explained(gradients, compiled(function, strict=True, **options))
+    assert (report.launches, placed(report, "host")) == (2, [])
+    torch.testing.assert_close(actual, gradients(function), rtol=1e-4, atol=1e-5)
+
+
+def test_attention_trains_with_symbolic_groups_and_head_size():
+    def attend(query, key, value):
+        return F.scaled_dot_product_attention(query, key, value, enable_gqa=True)
+
+    inputs = (torch.randn(3, heads, 5, 8, requires_grad=True) for heads in (6, 2, 2))
+    check_gradients(attend, *inputs, dynamic=True)
+
+
+@pytest.mark.parametrize("size", [(7,), (3, 9), (5, 2, 6)])
+def test_the_gradient_of_exact_nearest_upsampling(size):
+    x = torch.randn(1, 2, *[4] * len(size), requires_grad=True)
+    check_gradients(lambda x: F.interpolate(x, size, mode="nearest-exact"), x, dynamic=False)
+
+
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 def test_embedding_bags(mode):
     def apply(ids, table, offsets):
