@@ -42,15 +42,23 @@ typedef struct Extent {
   int depth;
 } Extent;
 
-// Stops counting past either limit.
+// Measures a graph or a launch. Stops counting past either limit.
 static Extent measure(FxPassRun *run, FxMap *known, MlirOperation graph, int depth) {
   const Extent *cached = fxMapGet(known, graph.ptr);
   if (cached || depth > fxMaxNesting)
     return cached ? *cached : (Extent){.depth = depth};
   Extent total = {};
+  bool isOutlined = fxOpIs(graph, "device.launch") || fxIsOutlined(graph);
   FX_EACH_OP (op, fxOpBody(graph)) {
     MlirOperation body = fxReferencedGraph(run->graphs, op, "fx.body");
-    Extent inner = body.ptr ? measure(run, known, body, depth + 1) : (Extent){1, -1};
+    Extent inner = {1, -1};
+    if (body.ptr) {
+      inner = measure(run, known, body, depth + 1);
+    } else if (isOutlined) {
+      // Steps and device ops do not count, because one call may have become many.
+      inner = fxOpIs(op, "device.launch") ? measure(run, known, op, depth) : (Extent){};
+      inner.depth--;
+    }
     total.ops += inner.ops;
     total.depth = inner.depth < total.depth ? total.depth : inner.depth + 1;
     if (total.ops > fxMaxOps + 1 || total.depth > fxMaxNesting)

@@ -6,7 +6,7 @@
 #include "dialect/call.h"
 #include "dialect/limits.h"
 #include "dialect/types.h"
-#include "passes/pass.h"
+#include "passes/bodies.h"
 #include "passes/target.h"
 
 #include <string.h>
@@ -205,9 +205,13 @@ static void claimChains(FxPassRun *run, MlirBlock body, const FxChain *chain) {
 
 bool fxClaim(FxPassRun *run, MlirOperation graph) {
   const FxDevice *device = run->options->device;
+  if (!device)
+    return true;
+  if (!fxCheckBodies(run, graph))
+    return false;
   size_t count = 0;
   const FxChain *chains =
-      device && device->table.chains ? device->table.chains(device->state, &count) : nullptr;
+      device->table.chains ? device->table.chains(device->state, &count) : nullptr;
   for (size_t i = 0; i < count; i++)
     claimChains(run, fxOpBody(graph), &chains[i]);
   run->hasUnusedGraphs |= count > 0; // Those of the chains that were refused.

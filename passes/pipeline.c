@@ -1,7 +1,7 @@
 // Runs passes without MLIR's pass manager, which would verify the module after each.
 #include "dialect/context.h"
 #include "dialect/shim.h"
-#include "passes/pass.h"
+#include "passes/bodies.h"
 #include "passes/target.h"
 
 #include <dirent.h>
@@ -51,9 +51,14 @@ static bool dump(FxPassRun *run, const char *stage) {
 static bool runOnPrograms(const FxPass *pass, FxPassRun *run) {
   fxFlattenRegions(run);
   FxOperations programs = {};
-  FX_EACH_OP (op, fxOpBody(run->module))
-    if (fxIsProgram(op) && !fxIsOutlined(op))
+  FX_EACH_OP (op, fxOpBody(run->module)) {
+    if (!fxIsProgram(op))
+      continue;
+    if (!fxIsOutlined(op))
       FX_PUSH(run->arena, programs, op);
+    else if (!fxCheckBodies(run, op)) // No pass sees it, but a target will follow its bodies.
+      return false;
+  }
   FX_EACH (program, programs)
     if (!pass->runOnProgram(run, *program))
       return false;

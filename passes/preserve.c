@@ -22,15 +22,26 @@ static MlirAttribute outermostScope(MlirOperation op) {
   return fxIsCall(op) ? fxElement(fxAttribute(op, "fx.preserved"), 0) : (MlirAttribute){};
 }
 
-static void dropOutermostScope(FxArena *arena, MlirOperation op) {
-  MlirAttribute scopes = fxAttribute(op, "fx.preserved");
+// Null if no scope is left.
+static MlirAttribute innerScopes(FxArena *arena, MlirAttribute scopes) {
   FX_VECTOR(MlirAttribute) inner = {};
   for (size_t i = 1; i < fxLength(scopes); i++)
     FX_PUSH(arena, inner, fxElement(scopes, i));
-  MlirContext context = mlirOperationGetContext(op);
-  fxSetAttribute(op, "fx.preserved",
-                 inner.count ? mlirArrayAttrGet(context, (intptr_t)inner.count, inner.items)
-                             : (MlirAttribute){});
+  return inner.count
+             ? mlirArrayAttrGet(mlirAttributeGetContext(scopes), (intptr_t)inner.count, inner.items)
+             : (MlirAttribute){};
+}
+
+// Neighbours mostly share their scopes, whose number then does not multiply the work.
+static void dropOutermostScopes(FxArena *arena, const FxFlow *flow) {
+  MlirAttribute scopes = {}, inner = {};
+  FX_EACH (node, flow->nodes) {
+    MlirAttribute own = fxAttribute(node->op, "fx.preserved");
+    if (own.ptr != scopes.ptr)
+      inner = innerScopes(arena, own);
+    scopes = own;
+    fxSetAttribute(node->op, "fx.preserved", inner);
+  }
 }
 
 static bool contains(const Module *module, const FxFlowNode *node) {
@@ -192,8 +203,7 @@ static void preserveIn(Preserver *preserver, MlirOperation graph) {
     FxFlow flow = fxReadFlow(run->arena, graph);
     Modules modules = findModules(run->arena, &flow);
     judge(run->arena, &flow, modules);
-    FX_EACH (node, flow.nodes)
-      dropOutermostScope(run->arena, node->op);
+    dropOutermostScopes(run->arena, &flow);
     FX_EACH (module, modules)
       if ((*module)->obstacle)
         noteInlined(preserver, *module);

@@ -61,21 +61,26 @@ static const FxValue *const *viewValues(FxViewer *viewer, FxValues values, size_
   return views;
 }
 
+static FxAttribute viewAttribute(FxViewer *viewer, MlirAttribute attribute, bool isHint);
+
 static FxAttribute viewData(FxViewer *viewer, MlirAttribute dense) {
   FxTensorType type;
   if (!fxReadTensorType(viewer->pool, mlirAttributeGetType(dense), &type))
     return (FxAttribute){};
-  size_t count = (size_t)mlirElementsAttrGetNumElements(dense), width = fxDtypeBytes(type.dtype);
-  // MLIR packs booleans into bits, and stores one element of a splat.
-  const char *raw = mlirDenseElementsAttrGetRawData(dense);
-  size_t step = mlirDenseElementsAttrIsSplat(dense) ? 0 : width;
-  char *data = fxArenaAllocate(viewer->arena, count, width);
+  // A splat is its one element: written out, a few bytes of IR could fill the memory.
+  if (mlirDenseElementsAttrIsSplat(dense))
+    return viewAttribute(viewer, mlirDenseElementsAttrGetSplatValue(dense), false);
+  size_t count = (size_t)mlirElementsAttrGetNumElements(dense);
+  FxAttribute view = {.kind = FX_ATTRIBUTE_DATA,
+                      count * fxDtypeBytes(type.dtype),
+                      .data = mlirDenseElementsAttrGetRawData(dense)};
+  if (type.dtype != FX_BOOL)
+    return view;
+  bool *unpacked = FX_NEW(viewer->arena, bool, count); // MLIR packs booleans into bits.
   for (size_t i = 0; i < count; i++)
-    if (type.dtype == FX_BOOL)
-      data[i] = (char)mlirDenseElementsAttrGetBoolValue(dense, (intptr_t)i);
-    else
-      memcpy(data + i * width, raw + i * step, width);
-  return (FxAttribute){.kind = FX_ATTRIBUTE_DATA, count * width, .data = data};
+    unpacked[i] = mlirDenseElementsAttrGetBoolValue(dense, (intptr_t)i);
+  view.data = unpacked;
+  return view;
 }
 
 static FxAttribute viewList(FxViewer *viewer, MlirAttribute array) {
@@ -98,8 +103,6 @@ static FxAttribute viewSizeList(FxViewer *viewer, const FxSize *sizes, size_t co
                        count,
                        .integers = isExtents ? fxViewSizes(viewer, sizes, count) : numbers};
 }
-
-static FxAttribute viewAttribute(FxViewer *viewer, MlirAttribute attribute, bool isHint);
 
 static FxAttribute viewMixedArray(FxViewer *viewer, MlirAttribute array, bool isHint) {
   size_t count = fxLength(array);
@@ -172,7 +175,20 @@ static bool readSize(FxViewer *viewer, MlirOperation call, const FxArgument *arg
 
 typedef enum Role { ROLE_ATTRIBUTE, ROLE_INPUTS, ROLE_UNKNOWN } Role;
 
-// Sizes are an attribute, and tensors are inputs.
+static Role viewArgument(FxViewer *viewer, MlirOperation call, const FxArgument *argument,
+                         FxAttribute *view);
+
+static Role viewMixedItems(FxViewer *viewer, MlirOperation call, const FxArgument *items,
+                           size_t count, FxAttribute *view) {
+  FxAttribute *views = FX_NEW(viewer->arena, FxAttribute, count);
+  for (size_t i = 0; i < count; i++)
+    if (viewArgument(viewer, call, &items[i], &views[i]) != ROLE_ATTRIBUTE)
+      return ROLE_UNKNOWN;
+  *view = (FxAttribute){.kind = FX_ATTRIBUTE_ITEMS, count, .items = views};
+  return ROLE_ATTRIBUTE;
+}
+
+// Tensors are inputs, and a list without any is an attribute.
 static Role viewItems(FxViewer *viewer, MlirOperation call, const FxArgument *items, size_t count,
                       FxAttribute *view) {
   FxSize *sizes = FX_NEW(viewer->arena, FxSize, count);
@@ -183,7 +199,7 @@ static Role viewItems(FxViewer *viewer, MlirOperation call, const FxArgument *it
     else
       tensorCount += items[i].kind == FX_ARGUMENT_OPERAND;
   if (sizeCount < count)
-    return tensorCount == count ? ROLE_INPUTS : ROLE_UNKNOWN;
+    return tensorCount == count ? ROLE_INPUTS : viewMixedItems(viewer, call, items, count, view);
   *view = viewSizeList(viewer, sizes, count, false);
   return ROLE_ATTRIBUTE;
 }

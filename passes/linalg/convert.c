@@ -285,6 +285,5 @@ bool fxConvertToLinalg(FxPassRun *run) {
     mlirBlockAppendOwnedOperation(body, op);
   }
   mlirModuleDestroy(converted);
-  fxSetAttribute(run->module, "fx.version", (MlirAttribute){});
   return true;
 }

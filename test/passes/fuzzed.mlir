@@ -2,6 +2,7 @@
 // DEFINE: %{each} = fx-opt %s --split-input-file -o %t
 // RUN: %{each} --fx-preserve --fx-constants
 // RUN: %{each} --fx-to-device --convert-device-to-linalg
+// RUN: %{each} "--fx-to-device=accept=device.*"
 // RUN: not %{each} --fx-outline 2>&1 | FileCheck %s
 
 // CHECK: error: size cannot be in a launch: it gives something other than a tensor
@@ -42,5 +43,13 @@ fx.graph @module_on_the_host() -> tensor<f32> {
 }
 fx.graph private @body() -> tensor<f32> {
   %0 = fx.call_function "f"() : () -> tensor<f32>
+  fx.output %0 : tensor<f32>
+}
+
+// -----
+
+// A target is shown one element of a splat, and not a petabyte.
+fx.graph @huge_splat(%x: tensor<f32>) -> tensor<f32> {
+  %0 = device.sin %x {fx.annotation = {table = dense<1> : tensor<1000000000000000xi8>}} : tensor<f32>
   fx.output %0 : tensor<f32>
 }

@@ -115,6 +115,17 @@ def test_an_aten_op_is_claimed_with_its_arguments_and_hints():
     assert "test_python_targets.py:" in target.ops[0].source
 
 
+def test_a_list_of_floats_is_an_attribute():
+    @torch.library.custom_op("targets_test::scale_by", mutates_args=())
+    def scale_by(x: torch.Tensor, factors: list[float]) -> torch.Tensor:
+        return x * sum(factors)
+
+    scale_by.register_fake(lambda x, factors: torch.empty_like(x))
+    target = Kernels({"targets_test.scale_by.default": lambda op, x: x * sum(op.attributes["1"])})
+    matches_eager(lambda x: scale_by(x, [0.5, 2.0]), torch.randn(3), target=target, strict=True)
+    assert target.ops[0].attributes == {"1": (0.5, 2.0)}
+
+
 def test_a_custom_op_is_claimed():
     @torch.library.custom_op("targets_test::triple", mutates_args=())
     def triple(x: torch.Tensor) -> torch.Tensor:
