@@ -1,5 +1,6 @@
-"""How much of a warm `minilm` call on the opencl target is spent outside the target."""
+"""Warm calls of models on the opencl target, and how much of each is spent outside the target."""
 
+import argparse
 import statistics
 import time
 
@@ -12,7 +13,7 @@ import models
 ROUNDS = 30
 
 
-def outside(run: nn.Module, args: tuple[torch.Tensor, ...]) -> tuple[float, float]:
+def timed(run: nn.Module, args: tuple[torch.Tensor, ...]) -> tuple[float, float]:
     """The seconds of one call, and those that its launch did not take."""
     with fxmlir.explain() as report:
         start = time.perf_counter()
@@ -22,19 +23,29 @@ def outside(run: nn.Module, args: tuple[torch.Tensor, ...]) -> tuple[float, floa
     return seconds, seconds - sum(step.seconds for step in report.steps if step.kind == "launch")
 
 
-@torch.no_grad()
-def main() -> None:
-    model, args = models.build(models.minilm)
-    runs = {}
+def measure(name: str) -> None:
+    model, args = models.build(models.MODELS[name])
+    expected, runs, errors = model(*args), {}, []
     for label, freeze in (("freeze", True), ("default", False)):
         options = {"target": "opencl", "strict": True, "freeze": freeze}
         runs[label] = torch.compile(model, backend="fxmlir", options=options)
-        torch.testing.assert_close(runs[label](*args), model(*args), rtol=1e-4, atol=1e-4)
+        errors.append((runs[label](*args) - expected).abs().max() / expected.abs().max())
+        assert errors[-1] <= models.tolerance(name), f"{name} is off by {errors[-1]}"
     # The two take turns, so that both see the same noise.
-    rounds = [[outside(run, args) for run in runs.values()] for _ in range(ROUNDS)]
-    for label, calls in zip(runs, zip(*rounds, strict=True), strict=True):
+    rounds = [[timed(run, args) for run in runs.values()] for _ in range(ROUNDS)]
+    for label, error, calls in zip(runs, errors, zip(*rounds, strict=True), strict=True):
         total, rest = (statistics.median(column) for column in zip(*calls, strict=True))
-        print(f"{label}: {rest * 1e3:.2f} of {total * 1e3:.1f} ms outside, {rest / total:.1%}")
+        outside = f"{rest * 1e3:.2f} ms ({rest / total:.1%}) outside"
+        print(f"{name}, {label}: {total * 1e3:.2f} ms, {outside}, error {error:.0e}")
+
+
+@torch.no_grad()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=models.MODELS, default=["minilm"])
+    for name in parser.parse_args().models:
+        torch.compiler.reset()
+        measure(name)
 
 
 if __name__ == "__main__":

@@ -82,6 +82,9 @@ FxSize fxSizeMul(FxSize a, FxSize b);
 // As Python's `//` and `%` for a positive `b`. Both give 0 where `b` is 0.
 FxSize fxSizeFloorDiv(FxSize a, FxSize b);
 FxSize fxSizeMod(FxSize a, FxSize b);
+static inline FxSize fxSizeCeilDiv(FxSize a, int64_t b) {
+  return fxSizeFloorDiv(fxSizeAdd(a, fxNumber(b - 1)), fxNumber(b));
+}
 FxSize fxSizeMin(FxSize a, FxSize b);
 FxSize fxSizeMax(FxSize a, FxSize b);
 FxSize fxSizeProduct(const FxSize *sizes, size_t count);

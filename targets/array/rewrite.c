@@ -9,10 +9,6 @@ static constexpr int64_t reductionChunk = 4096;
 // Windows with up to this many elements are unrolled.
 static constexpr int64_t largestUnrolledWindow = 49;
 
-static FxSize ceilDiv(FxSize a, int64_t b) {
-  return fxSizeFloorDiv(fxSizeAdd(a, fxNumber(b - 1)), fxNumber(b));
-}
-
 static ArrayNode *reduceAtOnce(ArrayGraph *graph, ArrayNode *x, ArrayOpcode combine, size_t count,
                                const int64_t *axes, bool isUnrolled) {
   FxSize shape[arrayMostAxes];
@@ -39,7 +35,7 @@ static ArrayNode *splitAxis(ArrayGraph *graph, ArrayNode *x, size_t axis, FxSize
 // Shortens `axis` of `x` by reducing chunks of it.
 static ArrayNode *reduceChunks(ArrayGraph *graph, ArrayNode *x, ArrayOpcode combine, int64_t axis) {
   FxSize shape[arrayMostAxes], low[arrayMostAxes] = {}, chunk = fxNumber(reductionChunk);
-  FxSize chunks = ceilDiv(x->shape[axis], reductionChunk);
+  FxSize chunks = fxSizeCeilDiv(x->shape[axis], reductionChunk);
   memcpy(shape, x->shape, x->rank * sizeof *shape);
   shape[axis] = fxSizeMul(chunks, chunk);
   ArrayNode *padded =

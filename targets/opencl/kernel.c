@@ -180,7 +180,7 @@ static FxSize printGrid(OclPrinter *printer, ArrayLoops grid, int64_t mostItems)
 
   FxSize items = positions(&near);
   int64_t size = !items.terms && items.constant < mostItems ? items.constant : mostItems;
-  FxSize groups = fxSizeFloorDiv(fxSizeAdd(items, fxNumber(size - 1)), fxNumber(size));
+  FxSize groups = fxSizeCeilDiv(items, size);
   const char *groupsText = oclSize(printer, groups);
   line(printer, "ulong group = get_group_id(0), lane = get_local_id(0);");
   if (near.count)

@@ -106,9 +106,8 @@ void oclScheduleArgsort(OclSchedule *schedule, const ArrayNode *node, const Arra
       oclType(x->dtype), node->integer ? "DESCENDING" : "ASCENDING");
   int64_t size = schedule->features.groupSize;
   FxSize count = fxSizeProduct(node->shape, node->rank);
-  FxSize groups = fxSizeFloorDiv(fxSizeAdd(count, fxNumber(size - 1)), fxNumber(size));
   int64_t buffers[] = {keys->buffer, into->buffer, spare->buffer};
-  FxSize sizes[] = {groups, count, node->shape[node->rank - 1]};
+  FxSize sizes[] = {fxSizeCeilDiv(count, size), count, node->shape[node->rank - 1]};
   oclAddStep(schedule, OCL_SORT,
              (OclKernel){text, size, {buffers, FX_COUNT(buffers)}, {sizes, FX_COUNT(sizes)}});
 }

@@ -28,6 +28,12 @@ _COMBINE: dict[str, Callable[..., torch.Tensor]] = {
     "max": torch.maximum,
     "min": torch.minimum,
 }
+# Indices that an axis of some extent does not have. The last would look valid in 32 bits.
+_OUTSIDE: dict[str, Callable[[int], int]] = {
+    "too-high": lambda extent: extent,
+    "negative": lambda _: -1,
+    "huge": lambda _: 1 << 32,
+}
 
 
 def _sources() -> Iterator[Case]:
@@ -141,13 +147,9 @@ def _indices(
     """The index tensors of a gather or scatter, and the shape of what they pick."""
     inputs = []
     for extent in sized([source[axis] for axis in axes]):
-        outside = {"too-high": [extent], "negative": [-1], "huge": [1 << 32]}.get(variant, [])
+        outside = [_OUTSIDE[variant](extent)] if variant in _OUTSIDE else []
         inputs.append(Input(count, torch.int64, among([*range(extent), *outside])))
     return inputs, (*count, *(size for axis, size in enumerate(source) if axis not in axes))
-
-
-def _is_outside(variant: str) -> bool:
-    return variant in ("too-high", "negative", "huge")
 
 
 def _gather(dtype: torch.dtype, variant: str, source: Shape, axes: list[int], count: Shape) -> Case:
@@ -156,7 +158,7 @@ def _gather(dtype: torch.dtype, variant: str, source: Shape, axes: list[int], co
 
     indices, shape = _indices(source, axes, count, variant)
     inputs = [Input(source, dtype), *indices]
-    reference = IndexError if _is_outside(variant) else pick
+    reference = IndexError if variant in _OUTSIDE else pick
     return Case("gather", variant, inputs, shape, dtype, reference, attributes={"axes": axes})
 
 
@@ -175,7 +177,7 @@ def _scatter(
     # Sums and products of these are exact in every dtype.
     values = among([1, -1, 2, 1, -1, 1] if combine == "mul" else range(-9, 9))
     inputs = [Input(source, dtype, values), Input(shape, dtype, values), *indices]
-    reference = IndexError if _is_outside(variant) else update
+    reference = IndexError if variant in _OUTSIDE else update
     attributes = {"axes": axes, "combine": combine}
     return Case(
         "scatter", f"{combine}-{variant}", inputs, source, dtype, reference, Scale.EXACT, attributes
@@ -232,7 +234,7 @@ def _joins() -> Iterator[Case]:
         ("scalar", (3, 7), [1], ()),
         ("empty", (3, 7), [0], (0,)),
         ("dynamic", ("s0", 3), [0], ("s1",)),
-        *((variant, (4, 3), [0], (67,)) for variant in ("too-high", "negative", "huge")),
+        *((variant, (4, 3), [0], (67,)) for variant in _OUTSIDE),
     ]
     yield from over_dtypes(_gather, EVERY, lookups)
     yield from over_dtypes(partial(_scatter, "set"), EVERY, lookups)
