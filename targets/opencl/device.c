@@ -133,6 +133,15 @@ static OclFeatures readFeatures(const Candidate *chosen) {
   return features;
 }
 
+// An older driver lacks functions that the target calls, and the loader would jump to null.
+static bool checkVersion(const Candidate *chosen, FxError *error) {
+  char version[1024] = {};
+  clGetDeviceInfo(chosen->id, CL_DEVICE_VERSION, sizeof version, version, nullptr);
+  return strverscmp(version, "OpenCL 1.2") >= 0 ||
+         fxFail(error, FX_ERROR_FAILED, "%s has '%s', but the target needs OpenCL 1.2",
+                chosen->name, version);
+}
+
 static OclDevice *start(const Candidate *chosen, FxError *error) {
   OclDevice *device = malloc(sizeof *device);
   if (!device) {
@@ -160,7 +169,7 @@ OclDevice *oclOpen(const char *choice, FxError *error) {
   pthread_once(&watching, watchForks);
   FxArena arena = {};
   const Candidate *chosen = choose(&arena, choice, error);
-  OclDevice *device = chosen ? start(chosen, error) : nullptr;
+  OclDevice *device = chosen && checkVersion(chosen, error) ? start(chosen, error) : nullptr;
   fxArenaFree(&arena);
   return device;
 }

@@ -38,6 +38,8 @@ cl_int __wrap_clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t r
     *(cl_device_fp_config *)value = 0;
   if (is("gpu") && name == CL_DEVICE_TYPE)
     *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+  if (is("old") && name == CL_DEVICE_VERSION)
+    snprintf(value, room, "OpenCL 1.1 Mesa");
   if (is("small") && name == CL_DEVICE_MAX_MEM_ALLOC_SIZE)
     *(cl_ulong *)value = 4000;
   return status;

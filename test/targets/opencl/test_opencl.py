@@ -157,6 +157,7 @@ def test_no_name_of_the_users_reaches_a_kernel(driver):
     ("fault", "error", "cause"),
     [
         ("no-device", fxmlir.Error, "start: there is no OpenCL device"),
+        ("old", fxmlir.Error, "has 'OpenCL 1.1 Mesa', but the target needs OpenCL 1.2"),
         ("compile", fxmlir.Error, "cannot compile the kernels: .*a planted fault"),
         ("allocate", MemoryError, "allocate: asking for .* CL_MEM_OBJECT_ALLOCATION_FAILURE"),
         ("launch", fxmlir.Error, "launch: starting a kernel gave CL_OUT_OF_RESOURCES"),
@@ -259,6 +260,22 @@ def test_a_build_without_the_target_says_what_to_install(tmp_path):
     command = [tmp_path / "bin/fx-opt", "--fx-to-device=target=opencl"]
     failed = subprocess.run(command, input="", capture_output=True, text=True)
     assert "apt-get install ocl-icd-opencl-dev libclblast-dev" in failed.stderr
+
+
+@pytest.mark.full
+def test_two_devices_make_their_first_products_at_once(driver):
+    t = "tensor<5x5xf32>"
+    text = f"""fx.graph @f(%x: {t}) -> {t} {{
+        %y = fx.call_function "aten.mm.default"(%x, %x) : ({t}, {t}) -> {t}
+        fx.output %y : {t}}}"""
+    x, choices = (
+        torch.randn(5, 5),
+        [options.Options("opencl", (("device", n),)) for n in ("0", "00")],
+    )
+    gc.collect()  # Closing the devices of earlier tests empties CLBlast's cache.
+    runs = [Program(text, None, choice) for choice in choices]
+    with ThreadPoolExecutor(2) as threads:
+        torch.testing.assert_close(list(threads.map(lambda run: run([x])[0], runs)), [x @ x] * 2)
 
 
 @pytest.mark.full
