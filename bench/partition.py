@@ -142,6 +142,90 @@ def scale(name: str, count: int) -> None:
     table(f"From {count:,} to {10 * count:,} calls", header, rows)
 
 
+def sine(operand: str, result: str, facts: str = "", type_: str = TYPE) -> str:
+    return (
+        f'%{result} = fx.call_function "aten.sin.default"(%{operand}) {{{facts}}}'
+        f" : ({type_}) -> {type_}\n"
+    )
+
+
+def graph_of(lines: str, result: str, name: str = "@forward") -> str:
+    return f"fx.graph {name}(%x: {TYPE}) -> {TYPE} {{\n{lines}fx.output %{result} : {TYPE}\n}}\n"
+
+
+def nested_regions(depth: int) -> str:
+    text = sine("x", "r")
+    for _ in range(depth):
+        text = (
+            f"%r = fx.annotate {{stream = 1}} (%x = %x : {TYPE}) -> {TYPE} {{\n"
+            f"{text}{sine('r', 's')}fx.yield %s : {TYPE}\n}}\n"
+        )
+    return "".join(graph_of(text, "r", f"@forward{i}") for i in range(400))
+
+
+def nested_bodies(depth: int) -> str:
+    def call(level: int, result: str) -> str:
+        return f'%{result} = fx.call_module "m"(%x) {{fx.body = @b{level}}} : ({TYPE}) -> {TYPE}\n'
+
+    bodies = [
+        graph_of(call(i + 1, "r") + sine("r", "s"), "s", f"private @b{i}") for i in range(depth)
+    ]
+    program = graph_of("".join(call(0, f"r{i}") for i in range(400)), "r0")
+    return "".join([program, *bodies, graph_of("", "x", f"private @b{depth}")])
+
+
+def nested_lists(depth: int) -> str:
+    calls = (
+        f'fx.call_function "f"({"[" * depth}{i}{"]" * depth}) : () -> ()\n' for i in range(4000)
+    )
+    return graph_of("".join(calls), "x")
+
+
+def preserved_modules(depth: int) -> str:
+    scopes = ", ".join(f'{{scope = {i}, path = "m", class = "M"}}' for i in range(depth))
+    calls = (
+        sine(f"v{i - 1}" if i else "x", f"v{i}", "fx.preserved = #scopes") for i in range(4000)
+    )
+    return f"#scopes = [{scopes}]\n" + graph_of("".join(calls), "v3999")
+
+
+def high_rank(rank: int) -> str:
+    """No two calls have the same type, so each is lowered anew."""
+    types = [f"tensor<{i + 2}x{'1x' * (rank - 1)}f32>" for i in range(10_000)]
+    arguments = ", ".join(f"%x{i}: {type_}" for i, type_ in enumerate(types))
+    calls = "".join(sine(f"x{i}", f"v{i}", type_=type_) for i, type_ in enumerate(types))
+    results = ", ".join(f"%v{i}" for i in range(len(types)))
+    listed = ", ".join(types)
+    body = f"{calls}fx.output {results} : {listed}"
+    return f"fx.graph @forward({arguments}) -> ({listed}) {{\n{body}\n}}"
+
+
+# Each makes text of a given size. Then comes a size just below the limit.
+NEAR_LIMITS: dict[str, tuple[Callable[[int], str], int]] = {
+    "depth of regions": (nested_regions, 250),
+    "depth of bodies": (nested_bodies, 250),
+    "depth of lists": (nested_lists, 250),
+    "depth of preserved modules": (preserved_modules, 250),
+    "rank": (high_rank, 60),
+    "calls": (lambda count: "".join(graph_lines(SHAPES["chain"], count)), 4_000_000),
+}
+
+
+def approach_limits() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "graph.mlir")
+        for name, (make, size) in NEAR_LIMITS.items():
+            totals = []
+            for text in map(make, (size // 10, size)):
+                path.write_text(text)
+                totals.append(sum(seconds for seconds, _ in measure_passes(path, 1).values()))
+            times = [figure(total, 1e3) for total in totals]
+            rows.append([name, f"{size:,}", *times, f"{totals[1] / totals[0]:.1f}x"])
+    header = ["limit", "size", "ms at a tenth", "ms", "growth"]
+    table("Parsing and the pipeline, just below each limit", header, rows)
+
+
 def time_the_tool() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
@@ -155,7 +239,7 @@ def time_the_tool() -> None:
 
 
 def main() -> None:
-    parts = ["compare", "tool", *SHAPES]
+    parts = ["compare", "tool", *SHAPES, "limits"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--calls", type=int, default=4000, help="in the graph of the comparison")
@@ -166,6 +250,8 @@ def main() -> None:
             compare(settings.calls)
         elif part == "tool":
             time_the_tool()
+        elif part == "limits":
+            approach_limits()
         else:
             scale(part, settings.scale)
 
