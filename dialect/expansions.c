@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-FxExpr fxNormalCdf(FxExpr x) {
-  return fxMul(fxAdd(fxUnary(FX_OP_ERF, fxMul(x, sqrt(0.5))), 1), 0.5);
-}
-
 FxMoments fxMoments(FxExpr x, FxAxes axes) {
   FxExpr mean = fxMean(x, axes), centred = fxSub(x, fxSpread(mean, x, axes));
   return (FxMoments){mean, fxMean(fxSquare(centred), axes), centred};
@@ -63,7 +59,7 @@ static FxExpr expandAttention(FxExpr op) {
 
 static FxExpr expandGelu(FxExpr x, bool approximate) {
   if (!approximate)
-    return fxMul(x, fxNormalCdf(x));
+    return fxMul(x, fxMul(fxAdd(fxUnary(FX_OP_ERF, fxMul(x, sqrt(0.5))), 1), 0.5));
   FxExpr cubic = fxMul(x, fxAdd(fxMul(fxSquare(x), 0.044715), 1));
   return fxMul(fxMul(x, 0.5), fxAdd(fxTanh(fxMul(cubic, 0.7978845608028654)), 1));
 }

@@ -6,9 +6,6 @@
 // The formula for the named op `x`, over its operands.
 FxExpr fxExpandNamed(FxExpr x);
 
-// The standard normal distribution function.
-FxExpr fxNormalCdf(FxExpr x);
-
 // `mean` and `variance` lack the axes that they were taken over. The variance is the biased one.
 typedef struct FxMoments {
   FxExpr mean, variance, centred;

@@ -20,7 +20,8 @@ static bool readIntegerDtype(MlirType element, FxDtype *dtype) {
   return *dtype != FX_BOOL || width == 1;
 }
 
-bool fxReadDtype(MlirType element, FxDtype *dtype) {
+// Returns false for an element type that the device lacks.
+static bool readDtype(MlirType element, FxDtype *dtype) {
   if (mlirTypeIsAF32(element))
     *dtype = FX_F32;
   else if (mlirTypeIsAF64(element))
@@ -34,7 +35,7 @@ bool fxReadDtype(MlirType element, FxDtype *dtype) {
   return true;
 }
 
-MlirType fxMakeDtype(MlirContext context, FxDtype dtype) {
+static MlirType makeDtype(MlirContext context, FxDtype dtype) {
   switch (dtype) {
   case FX_BOOL:
     return mlirIntegerTypeGet(context, 1);
@@ -53,25 +54,20 @@ MlirType fxMakeDtype(MlirContext context, FxDtype dtype) {
   }
 }
 
-const FxSize *fxReadShape(FxSizePool *pool, MlirType type, size_t *rank) {
-  *rank = mlirTypeIsARankedTensor(type) ? mlirShapedTypeGetRank(type) : 0;
-  FxSize *shape = FX_NEW(pool->arena, FxSize, *rank);
-  for (size_t axis = 0, unknown = 0; axis < *rank; axis++) {
-    shape[axis] = fxNumber(mlirShapedTypeGetDimSize(type, (intptr_t)axis));
-    if (shape[axis].constant < 0 && !fxReadTypeExpression(pool, type, unknown++, &shape[axis]))
-      shape[axis] = fxNumber(-1);
-  }
-  return shape;
-}
-
 bool fxReadTensorType(FxSizePool *pool, MlirType type, FxTensorType *tensor) {
   if (!mlirTypeIsARankedTensor(type) ||
-      !fxReadDtype(mlirShapedTypeGetElementType(type), &tensor->dtype))
+      !readDtype(mlirShapedTypeGetElementType(type), &tensor->dtype))
     return false;
-  tensor->shape = fxReadShape(pool, type, &tensor->rank);
-  for (size_t axis = 0; axis < tensor->rank; axis++)
-    if (fxSizeIsNumber(tensor->shape[axis]) && tensor->shape[axis].constant < 0)
+  tensor->rank = mlirShapedTypeGetRank(type);
+  FxSize *shape = FX_NEW(pool->arena, FxSize, tensor->rank);
+  tensor->shape = shape;
+  for (size_t axis = 0, unknown = 0; axis < tensor->rank; axis++) {
+    shape[axis] = fxNumber(mlirShapedTypeGetDimSize(type, (intptr_t)axis));
+    if (shape[axis].constant < 0 && !fxReadTypeExpression(pool, type, unknown++, &shape[axis]))
       return false;
+    if (fxSizeIsNumber(shape[axis]) && shape[axis].constant < 0)
+      return false;
+  }
   // Any other encoding, such as a sparse one, is not the device's to interpret.
   MlirAttribute encoding = mlirRankedTensorTypeGetEncoding(type);
   return !encoding.ptr || fxSizesElement(encoding, 0).ptr;
@@ -88,7 +84,7 @@ MlirType fxMakeTensorType(MlirContext context, FxTensorType tensor) {
     if (!isNumber)
       expressions[unknown++] = fxMakeExtent(context, tensor.shape[axis]);
   }
-  return mlirRankedTensorTypeGet((intptr_t)tensor.rank, shape, fxMakeDtype(context, tensor.dtype),
+  return mlirRankedTensorTypeGet((intptr_t)tensor.rank, shape, makeDtype(context, tensor.dtype),
                                  unknown ? fxMakeSizes(context, unknown, expressions)
                                          : (MlirAttribute){});
 }
@@ -217,6 +213,6 @@ double fxTypeBytes(MlirType type) {
   if (!mlirTypeIsARankedTensor(type))
     return 0;
   FxDtype dtype;
-  bool isKnown = fxReadDtype(mlirShapedTypeGetElementType(type), &dtype);
+  bool isKnown = readDtype(mlirShapedTypeGetElementType(type), &dtype);
   return fxTypeElements(type) * (double)fxDtypeBytes(isKnown ? dtype : FX_F64);
 }

@@ -13,10 +13,6 @@ typedef struct FxTensorType {
   const FxSize *shape;
 } FxTensorType;
 
-// Returns false for an element type that the device lacks.
-bool fxReadDtype(MlirType element, FxDtype *dtype);
-MlirType fxMakeDtype(MlirContext context, FxDtype dtype);
-
 // Returns false for anything but a tensor that the device can hold: one of an FxDtype, with an
 // expression for each `?`.
 bool fxReadTensorType(FxSizePool *pool, MlirType type, FxTensorType *tensor);
@@ -25,9 +21,6 @@ MlirType fxMakeTensorType(MlirContext context, FxTensorType tensor);
 bool fxReadSizeType(FxSizePool *pool, MlirType type, FxSize *size);
 // Reads expression number `index` of a tensor or size type. Returns false past the last.
 bool fxReadTypeExpression(FxSizePool *pool, MlirType type, size_t index, FxSize *size);
-// The shape of a ranked tensor of any element type, with -1 for a bare `?`. Anything else has rank
-// 0.
-const FxSize *fxReadShape(FxSizePool *pool, MlirType type, size_t *rank);
 
 // An extent is an integer, or an expression in a string.
 bool fxReadExtent(FxSizePool *pool, MlirAttribute attribute, FxSize *size);
