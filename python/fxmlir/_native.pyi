@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, final
 
 MLIR_PREFIX: str
@@ -75,6 +75,23 @@ class Executable:
     def run_timed(
         self, functions: tuple[Callable[..., Any], ...], inputs: list[Any], /
     ) -> tuple[tuple[Any, ...], tuple[tuple[str, str, float, float, int, int, bool], ...]]: ...
+
+@final
+class Replay:
+    """Checks the guards of a frame, given the dict of its variables."""
+
+    def __new__(
+        cls,
+        steps: list[tuple[int, int, object, int]],
+        check_rest: Callable[[Any], bool],
+        check_all: Callable[[Any], bool],
+        /,
+    ) -> Replay:
+        """`steps` and `check_rest` together imply `check_all`."""
+    def __call__(self, variables: Mapping[str, Any], /) -> bool: ...
+    @property
+    def misses(self) -> int:
+        """How often `check_all` had to decide."""
 
 def rules() -> list[tuple[str, str, str | None]]: ...
 def refresh() -> None: ...

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from fxmlir import capture, enclosing, references
 from fxmlir.importer import graph_to_mlir
 from fxmlir.internals.aot import aot_backend, weight_indices
-from fxmlir.internals.frames import input_names
+from fxmlir.internals.frames import input_names, replay_guards_of_frame
 from fxmlir.internals.tensors import tree_leaves
 from fxmlir.internals.tracers import in_forward_differentiation
 from fxmlir.options import Options
@@ -21,6 +21,7 @@ from fxmlir.report import graph_breaks
 
 Runner = Callable[[list[Any]], Sequence[Any]]
 
+_MANY_INPUTS = 16  # With fewer, Dynamo's own check of its guards is as quick as a replay.
 
 # Dynamo loads this module when `torch.compile` is called, so before it compiles any frame.
 graph_breaks.watch()
@@ -100,6 +101,8 @@ def backend(
     must_match = enclosing.check_patterns(gm, checked.host)
     capture.keep_unused_draws(gm)
     capture.note_host_regions_in_branches(gm)
+    if len(example_inputs) >= _MANY_INPUTS:
+        replay_guards_of_frame()
     names, is_resumed = input_names(gm), enclosing.follows_graph_break()
 
     def forward(graph: fx.GraphModule) -> Runner:

@@ -8,6 +8,7 @@
 #include "python/native/device.h"
 #include "python/native/executable.h"
 #include "python/native/reader.h"
+#include "python/native/replay.h"
 
 #include <string.h>
 
@@ -216,7 +217,8 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier): Pytho
     return nullptr;
   moduleType = addType(module, &moduleSpec);
   fxPyDeviceType = moduleType ? addType(module, &fxPyDeviceSpec) : nullptr;
-  if (!fxPyDeviceType || !addType(module, &fxPyExecutableSpec) || !addExceptions(module) ||
+  if (!fxPyDeviceType || !addType(module, &fxPyExecutableSpec) ||
+      !addType(module, &fxPyReplaySpec) || !addExceptions(module) ||
       PyModule_AddStringMacro(module, MLIR_PREFIX) < 0 ||
       PyModule_AddFunctions(module, fxPyReaderFunctions) < 0)
     Py_CLEAR(module);

@@ -21,7 +21,10 @@ MEMBERS = {
     "torch._dynamo.decorators": "_dynamo_marked_constant",
     "torch._dynamo.eval_frame": "compile_wrapper _orig_mod _torchdynamo_inline",
     "torch._dynamo.exc": "real_stack Unsupported UserError",
-    "torch._dynamo.guards": "___check_torch_function_mode_stack closure_vars add_lambda_guard",
+    "torch._dynamo.guards": (
+        "___check_torch_function_mode_stack closure_vars add_lambda_guard check_verbose "
+        "clone_manager clone_with_chosen_sources collect_diff_guard_sources"
+    ),
     "torch._dynamo.variables.functions": "_spec_cache",
     "torch._dynamo.variables.builder": "grapharg",
     "torch._functorch._aot_autograd.descriptors": "idx",

@@ -134,7 +134,7 @@ def passes_aot_autograd(run, *args):
         run(*args)
     finally:
         sys.setprofile(before)
-    return any("aot_autograd" in file for file in files)
+    return any("runtime_wrappers" in file for file in files)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from traceback import FrameSummary
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from torch import fx, nn
 
 from fxmlir.internals.dynamo import uncompiled
+from fxmlir.internals.guards import replay_guards
 
 
 def frames_inside_compile() -> list[FrameType]:
@@ -92,6 +94,22 @@ def function_at(file: str, line: int) -> str | None:
     return get_funcname(file, line)
 
 
+@dataclass
+class _Compile:
+    """What is learnt while Dynamo compiles one frame."""
+
+    errors: list[Any] = field(default_factory=list)
+    replays_guards: bool = False
+
+
+_compile: ContextVar[_Compile] = ContextVar("fxmlir.compile")
+
+
+def replay_guards_of_frame() -> None:
+    """Speeds up the guards of the frame that Dynamo is compiling. Needs `watch_frames`."""
+    _compile.get(_Compile()).replays_guards = True
+
+
 def watch_frames(
     compiling: Callable[[], AbstractContextManager[object]],
     observe: Callable[[CodeType, list[Interruption], bool], None],
@@ -104,14 +122,13 @@ def watch_frames(
 
     convert = convert_frame.ConvertFrameAssert.__call__
     log = symbolic_convert.InstructionTranslatorBase.log_graph_break
-    logged: ContextVar[list[Any]] = ContextVar("fxmlir.logged")
 
     def log_and_keep(frame: Any, code_options: Any, reason: str, exc: Any) -> None:
-        logged.get([]).append(exc)
+        _compile.get(_Compile()).errors.append(exc)
         log(frame, code_options, reason, exc)
 
     def convert_and_observe(converter: Any, frame: Any, *args: Any, **kwargs: Any) -> Any:
-        token = logged.set([])
+        token = _compile.set(learnt := _Compile())
         try:
             with compiling():
                 result = convert(converter, frame, *args, **kwargs)
@@ -120,10 +137,12 @@ def watch_frames(
             raise
         else:
             code = result.guarded_code.code if result.guarded_code else frame.f_code
-            observe(code, [_interruption(error) for error in logged.get()], False)
+            observe(code, [_interruption(error) for error in learnt.errors], False)
+            if learnt.replays_guards and result.guarded_code:
+                replay_guards(result.guarded_code.guard_manager, frame)
             return result
         finally:
-            logged.reset(token)
+            _compile.reset(token)
 
     convert_frame.ConvertFrameAssert.__call__ = convert_and_observe  # type: ignore[method-assign, assignment]
     symbolic_convert.InstructionTranslatorBase.log_graph_break = log_and_keep  # type: ignore[method-assign, assignment]

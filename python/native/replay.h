@@ -1,0 +1,5 @@
+#pragma once
+
+#include "python/native/module.h"
+
+extern PyType_Spec fxPyReplaySpec;
