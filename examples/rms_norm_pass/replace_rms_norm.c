@@ -66,7 +66,7 @@ static void replace(MlirOperation call, int64_t width, MlirAttribute epsilon) {
   mlirOperationSetAttributeByName(norm, text("target"),
                                   mlirStringAttrGet(context, text("aten.rms_norm.default")));
   mlirOperationSetAttributeByName(norm, text("args"), mlirArrayAttrGet(context, 4, arguments));
-  static const char *const kept[] = {"fx.annotation", "fx.modules", "fx.strides", "fx.ids"};
+  static const char *const kept[] = {"fx.annotation", "fx.modules", "fx.strides"};
   for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
     if (!mlirAttributeIsNull(attribute(call, kept[i])))
       mlirOperationSetAttributeByName(norm, text(kept[i]), attribute(call, kept[i]));
