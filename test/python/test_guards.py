@@ -14,6 +14,7 @@ from torch import nn
 from torch._dynamo.eval_frame import _debug_get_cache_entry_list
 
 import fxmlir
+from fxmlir.internals import guards
 from harness import explained
 
 SHIFT = 1
@@ -43,6 +44,7 @@ class Model(nn.Module):
         super().__init__()
         settings = types.SimpleNamespace(scale=3)
         self.blocks = nn.Sequential(*(Block(settings) for _ in range(4)))
+        self.blocks[0].register_forward_hook(lambda module, args, result: result + 1)
         self.blocks[2].linear.weight = self.blocks[1].linear.weight
 
     def forward(self, x, flag=True):
@@ -99,6 +101,12 @@ def done_twice(action):
     action()
 
 
+@contextmanager
+def hooked(register):
+    with register(lambda *_: None):
+        yield
+
+
 def changes_of(warm):
     block, blocks = warm.block, warm.model.blocks
     weight, other = block.linear.bias, nn.Parameter(torch.ones(4, 4))
@@ -125,6 +133,10 @@ def changes_of(warm):
         "a dtype": changed(weight, "data", torch.ones(4).double()),
         "requires_grad": changed(weight, "requires_grad", False),
         "an alias": changed(block, "offset", blocks[0].offset),
+        "a forward hook": hooked(block.linear.register_forward_hook),
+        "a hook before": hooked(block.norm.register_forward_pre_hook),
+        "another hook": hooked(blocks[0].register_forward_hook),
+        "a global hook": hooked(nn.modules.module.register_module_forward_hook),
         "a global": mock.patch.dict(globals(), SHIFT=5),
         "code": changed(shifted, "__code__", (lambda x, by, *, twice: x).__code__),
         "a default": changed(shifted, "__defaults__", (3,)),
@@ -146,7 +158,8 @@ def test_each_change_that_dynamo_guards_against_is_seen():
             assert warm.is_refused() == is_guarded, name
         unguarded += [] if is_guarded else [name]
         assert not warm.is_refused(), name
-    assert unguarded in ([], ["a class's forward"])  # PyTorch 2.15 has no guard on that.
+    # By default Dynamo does not look for the first hook, and 2.15 not at a class's `forward`.
+    assert all("hook" in name or name == "a class's forward" for name in unguarded)
     warm.assert_replayed()
     marked = warm.x.clone()
     torch._dynamo.mark_dynamic(marked, 0)
@@ -170,6 +183,18 @@ def test_other_weights_instances_and_sizes_are_replayed_and_not_kept():
     del warm.model, warm.block
     gc.collect()
     assert weight() is None
+
+
+def test_guards_of_unknown_kinds_stay_with_dynamo(monkeypatch):
+    monkeypatch.setattr(guards, "_IDENTITIES", ())
+    monkeypatch.setattr(guards, "_IMMUTABLE", ())
+    monkeypatch.setattr(guards, "_ATTRIBUTES", {})
+    warm = Warm()
+    changes = changes_of(warm)
+    for name in ("a flag", "an attribute", "code", "a default", "a class's attribute"):
+        warm.assert_replayed()
+        with changes[name]:
+            assert warm.is_refused(), name
 
 
 def test_another_backend_keeps_its_guards():
