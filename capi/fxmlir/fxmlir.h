@@ -75,8 +75,8 @@ typedef struct FxRunOptions {
 } FxRunOptions;
 
 // Runs `program` once, and gives the caller a reference to each result. The inputs are the graph's
-// arguments and then one for each `fx.get_attr`. Several threads may run one
-// program at once, and a host call may run it again. `options` may be null.
+// arguments and then one for each `fx.get_attr`. Several threads may run one program at once, and a
+// host call may run it again. `options` may be null.
 bool fxProgramRun(FxProgram *program, FxTensor *const *inputs, size_t inputCount,
                   FxTensor **results, size_t resultCount, const FxRunOptions *options,
                   FxError *error);

@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 from fxmlir import capture, enclosing, references
 from fxmlir.importer import graph_to_mlir
 from fxmlir.internals.aot import aot_backend, weight_indices
+from fxmlir.internals.dynamo import trace_through_nested_regions
 from fxmlir.internals.frames import input_names, replay_guards_of_frame
 from fxmlir.internals.tensors import tree_leaves
 from fxmlir.internals.tracers import in_forward_differentiation
@@ -22,9 +23,6 @@ from fxmlir.report import graph_breaks
 Runner = Callable[[list[Any]], Sequence[Any]]
 
 _MANY_INPUTS = 16  # With fewer, Dynamo's own check of its guards is as quick as a replay.
-
-# Dynamo loads this module when `torch.compile` is called, so before it compiles any frame.
-graph_breaks.watch()
 
 
 def _compile_branch(
@@ -93,6 +91,7 @@ def backend(
     example_inputs: Sequence[Any],
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
+    name: str | None = None,  # For the logs of PyTorch.
 ) -> Any:
     if mode is not None:
         raise ValueError(f"fxmlir has no mode {mode!r}; use `options`")
@@ -115,3 +114,8 @@ def backend(
         return compile_graph(graph, (), checked)
 
     return aot_backend(forward, backward)(gm, example_inputs)
+
+
+# Dynamo loads this module when `torch.compile` is called, so before it compiles any frame.
+graph_breaks.watch()
+trace_through_nested_regions(backend)

@@ -29,6 +29,11 @@ _keep.register_fake(lambda tensor: None)
 _keep.register_effect(ORDERED)
 
 
+def _is_draw(node: fx.Node) -> bool:
+    gives_tensor = torch.is_tensor(node.meta.get("example_value"))
+    return gives_tensor and node.op in ("call_function", "call_method") and effects.may_draw(node)
+
+
 def keep_unused_draws(graph_module: fx.GraphModule) -> None:
     """AOTAutograd would drop them from Dynamo's graph, and so change every later draw."""
     graph, used = graph_module.graph, set[fx.Node]()
@@ -36,8 +41,8 @@ def keep_unused_draws(graph_module: fx.GraphModule) -> None:
     for node in reversed(graph.nodes):
         if node.op == "output" or not used.isdisjoint(node.users):
             used.add(node)
-        elif node.op in ("call_function", "call_method") and effects.may_draw(node):
-            unused_draws += [node] if torch.is_tensor(node.meta.get("example_value")) else []
+        elif _is_draw(node):
+            unused_draws.append(node)
     for node in unused_draws:
         with graph.inserting_before(node.next):
             graph.call_function(
@@ -61,8 +66,7 @@ def note_host_regions_in_branches(graph_module: fx.GraphModule) -> bool:
         branches = [references.attribute_of(graph_module, str(b.target)) for b in branches_of(node)]
         if sum(map(note_host_regions_in_branches, branches)):
             node.meta["custom"] = {**node.meta.get("custom", {}), _HOLDS_HOST_REGION: True}
-        custom = node.meta.get("custom", {})
-        found |= _HOLDS_HOST_REGION in custom or custom.get("placement") in ("host", "constant")
+        found |= _HOLDS_HOST_REGION in node.meta.get("custom", {}) or marks.is_kept_off_device(node)
     return found
 
 
@@ -76,8 +80,7 @@ def marks_for_branches(call: fx.Node) -> dict[str, Any]:
 
 def name_inputs(graph_module: fx.GraphModule, names: Sequence[str]) -> None:
     """For a forward graph. Only the errors of `constant` regions need the names."""
-    nodes = graph_module.graph.nodes
-    if any(node.meta.get("custom", {}).get("placement") == "constant" for node in nodes):
+    if "constant" in map(marks.placement_of, graph_module.graph.nodes):
         for node in graph_module.graph.find_nodes(op="placeholder"):
             if (position := position_in_dynamo(node)) is not None:
                 node.meta[INPUT_NAME] = names[position]

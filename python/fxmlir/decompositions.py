@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import _native
+from fxmlir import _native, effects
 from fxmlir.internals.operators import (
     OpOverload,
     is_composite,
@@ -76,8 +76,7 @@ def _ops_of(graph: fx.Graph) -> list[Any]:
 
 
 def _trace(node: Any) -> fx.Graph | None:
-    operands: list[object] = []
-    fx.map_arg((node.args, node.kwargs), lambda operand: operands.append(operand.meta["val"]))
+    operands = [operand.meta["val"] for operand in effects.nodes_in((node.args, node.kwargs))]
     expected = [_type_of(value) for value in tree_leaves(node.meta["val"])]
 
     def call(*values: Any) -> list[object]:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import capture
+from fxmlir import capture, marks
 from fxmlir.internals.tensors import fake_mode_for
 
 aten = torch.ops.aten
@@ -60,8 +60,7 @@ def make_floats_tensors(graph: fx.Graph) -> None:
     for op, for_tensors in _USERS.items():
         for user in graph.find_nodes(op="call_function", target=op):
             scalar, result = user.args[1], user.meta["val"]
-            stays = user.meta.get("custom", {}).get("placement") in ("host", "constant")
-            if _is_float(scalar) and _is_arithmetic(scalar) and not stays:
+            if _is_float(scalar) and _is_arithmetic(scalar) and not marks.is_kept_off_device(user):
                 wide = _as_tensor(scalar, user)
                 user.update_arg(1, _call(user, aten._to_copy.default, wide, dtype=result.dtype))
                 user.target = for_tensors

@@ -13,6 +13,7 @@ from fxmlir import (
     arguments,
     capture,
     effects,
+    marks,
     opaque_calls,
     provenance,
     references,
@@ -217,7 +218,7 @@ class _GraphWriter:
             or not isinstance(node.target, OpOverload)
             or "val" not in node.meta
             or "fx.reason" in description.attributes
-            or node.meta.get("custom", {}).get("placement") in ("host", "constant")
+            or marks.is_kept_off_device(node)
         ):
             return None
         return self.module.decompositions.body_of(node)

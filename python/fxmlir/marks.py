@@ -250,6 +250,14 @@ def _stamp_results(nodes: list[fx.Node], modes: list[ActiveMode]) -> None:
                 node.meta["custom"] = {**custom, PRESERVED_RESULTS: results}
 
 
+def placement_of(node: fx.Node) -> str | None:
+    return node.meta.get("custom", {}).get("placement")
+
+
+def is_kept_off_device(node: fx.Node) -> bool:
+    return placement_of(node) in ("host", "constant")
+
+
 def custom_of(keys: Mapping[str, Any]) -> dict[str, Any]:
     """How a placement and hints stand in `meta["custom"]`, where PyTorch reads some bare keys."""
     return {key if key == "placement" else HINT_PREFIX + key: value for key, value in keys.items()}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from fxmlir import capture, effects
+from fxmlir import capture, effects, marks
 from fxmlir.internals.tracers import trace_without_guards
 
 aten = torch.ops.aten
@@ -50,7 +50,7 @@ def _is_view(node: Any, base: fx.Node, steps: list[_Step]) -> bool:
 
 def _is_write(node: fx.Node) -> bool:
     """An index that is a mask selects a number of elements that only the data knows."""
-    if node.target not in _READERS or node.kwargs or node.meta.get("custom", {}).get("placement"):
+    if node.target not in _READERS or node.kwargs or marks.placement_of(node):
         return False
     indices = effects.nodes_in(_parts_of(node)[0].args)
     return all(

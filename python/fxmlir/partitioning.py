@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fxmlir import _native, reader, references
+from fxmlir import _native, marks, reader, references
 from fxmlir.description import item_index
 from fxmlir.importer import Settings, import_graph
 from fxmlir.internals.tracers import unusual_codegen
@@ -25,18 +25,14 @@ def _claim(verdict: bool | str) -> dict[str, str]:
     return {"fx.reason": verdict or "the backend does not support it"}
 
 
-def _placement(node: fx.Node) -> object:
-    return node.meta.get("custom", {}).get("placement")
-
-
 def _keep_items_with_their_call(call: fx.Node, claims: dict[fx.Node, dict[str, str]]) -> None:
     """Without example values a `getitem` is an op of its own, and a tuple could cross sides."""
     if "val" in call.meta or "example_value" in call.meta:
         return
     if all(item_index(user) is not None for user in call.users):
-        is_on_host = "fx.reason" in claims[call] or _placement(call) in ("host", "constant")
+        is_on_host = "fx.reason" in claims[call] or marks.is_kept_off_device(call)
         claim = _claim("it picks a result of a call on the host" if is_on_host else True)
-        claims |= {user: claim for user in call.users if not _placement(user)}
+        claims |= {user: claim for user in call.users if not marks.placement_of(user)}
 
 
 def _schedule(graph_module: fx.GraphModule, supported: Support) -> dict[fx.Node, str]:

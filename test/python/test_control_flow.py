@@ -69,6 +69,36 @@ def test_one_compile_serves_every_size_that_data_gives(function):
             assert "sin" in placed(report, "device")
 
 
+class Region(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(3, 3)
+
+    @torch.compiler.nested_compile_region
+    def forward(self, x):
+        return self.linear(x).sin()
+
+
+def test_each_call_of_a_nested_compile_region_is_placed_by_itself():
+    model, x = torch.nn.Sequential(*(Region() for _ in range(4))), torch.randn(2, 3)
+    assert matches_eager(model, x, strict=True).launches == 1
+    fxmlir.annotate(placement="host")(model[1].linear)
+    report = matches_eager(model, x, host=["3"])
+    assert {op.module for op in report.ops if op.placement == "host"} == {
+        "1.linear",
+        "3",
+        "3.linear",
+    }
+
+
+@torch.no_grad()
+def test_another_backend_still_gets_nested_compile_regions():
+    model, graphs = torch.nn.Sequential(Region(), Region()), []
+    matches_eager(model, torch.randn(2, 3), strict=True)
+    torch.compile(model, backend=lambda gm, _: graphs.append(gm) or gm)(torch.randn(2, 3))
+    assert "invoke_subgraph" in graphs[0].code
+
+
 def test_autocast_holds_on_both_sides():
     def run(x):
         with torch.autocast("cpu", dtype=torch.bfloat16):

@@ -177,6 +177,11 @@ def test_an_input_that_is_no_tensor_is_refused():
         Program(text, None, Options(strict=True))([1.0])
 
 
+def test_a_compile_may_have_a_name():
+    run = torch.compile(torch.sin, backend="fxmlir", name="wave")
+    assert matches_eager(torch.sin, torch.ones(2), run=run).launches == 1
+
+
 def test_more_tensors_than_fit_on_the_stack():
     arguments = ", ".join(f"%x{index}: !t" for index in range(600))
     text = f"""!t = tensor<f32>

@@ -27,6 +27,25 @@ def never_compile(code: CodeType, *, nor_callees: bool = False) -> None:
     set_code_exec_strategy(code, FrameExecStrategy(FrameAction.SKIP, callees))
 
 
+def trace_through_nested_regions(backend: Callable[..., Any]) -> None:
+    """For `backend` alone, Dynamo now traces a `nested_compile_region` like any other function.
+
+    It would share one graph among the calls, with the marks and module paths of the first.
+    """
+    from torch._dynamo.eval_frame import innermost_backend
+    from torch._dynamo.variables.invoke_subgraph import InvokeSubgraphHigherOrderVariable as Region
+
+    call_region = Region.call_function
+
+    def call(region: Any, frame: Any, args: Any, kwargs: Any) -> Any:
+        compiler = frame.output.compiler_fn and innermost_backend(frame.output.compiler_fn)
+        if getattr(compiler, "compiler_fn", compiler) is backend:
+            return args[0].call_function(frame, args[1:], kwargs)
+        return call_region(region, frame, args, kwargs)
+
+    Region.call_function = call  # type: ignore[method-assign, assignment]
+
+
 def forget_signature(function: object) -> None:
     """PyTorch 2.15 remembers a function's parameters, even after its code is swapped."""
     if functions := sys.modules.get("torch._dynamo.variables.functions"):
