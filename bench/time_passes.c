@@ -48,7 +48,7 @@ int main(int count, char **arguments) {
   FxPassOptions options = {};
   const FxPass *pass;
   for (size_t i = 0; (pass = fxPipelineStage(&options, i)); i++) {
-    if (!fxApplyPass(pass, mlirModuleGetOperation(module), &options, /*isFirst=*/false))
+    if (!fxApplyStage(i, mlirModuleGetOperation(module), &options))
       return 1;
     report(", ", pass->name);
   }

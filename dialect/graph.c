@@ -132,15 +132,17 @@ static void reach(Reachability *search, Entry *entry) {
   FX_PUSH(search->graphs->arena, search->order, entry->op);
 }
 
-static MlirWalkResult reachReferences(MlirOperation op, void *data) {
-  Reachability *search = data;
-  if (fxIsCall(op)) {
-    reach(search, entryOf(search->graphs, fxAttribute(op, "fx.body")));
-    reach(search, entryOf(search->graphs, fxAttribute(op, "fx.lowered")));
-  } else if (fxOpIs(op, "device.host_call")) {
-    reach(search, entryOf(search->graphs, fxAttribute(op, "callee")));
+static void reachReferences(Reachability *search, MlirOperation owner) {
+  FX_EACH_OP (op, fxOpBody(owner)) {
+    if (mlirOperationGetNumRegions(op)) {
+      reachReferences(search, op);
+    } else if (fxIsCall(op)) {
+      reach(search, entryOf(search->graphs, fxAttribute(op, "fx.body")));
+      reach(search, entryOf(search->graphs, fxAttribute(op, "fx.lowered")));
+    } else if (fxOpIs(op, "device.host_call")) {
+      reach(search, entryOf(search->graphs, fxAttribute(op, "callee")));
+    }
   }
-  return MlirWalkResultAdvance;
 }
 
 void fxEraseUnusedGraphs(FxGraphs *graphs) {
@@ -149,7 +151,7 @@ void fxEraseUnusedGraphs(FxGraphs *graphs) {
     if (fxIsProgram((*entry)->op))
       reach(&search, *entry);
   for (size_t i = 0; i < search.order.count; i++)
-    mlirOperationWalk(search.order.items[i], reachReferences, &search, MlirWalkPreOrder);
+    reachReferences(&search, search.order.items[i]);
   FX_EACH (entry, graphs->entries)
     if (!(*entry)->isReached && fxOpIs((*entry)->op, "fx.graph"))
       mlirOperationDestroy((*entry)->op);

@@ -12,10 +12,24 @@
 typedef FX_VECTOR(MlirValue) FxValues;
 typedef FX_VECTOR(MlirOperation) FxOperations;
 
+// The ops of a block mostly lie in memory in their order. Fetching what lies ahead, in the
+// `direction` 1 or -1, keeps a sweep as quick in a graph that outgrows the cache as in a small one.
+static inline void fxPrefetchOps(MlirOperation from, ptrdiff_t direction) {
+  constexpr ptrdiff_t distance = 4096;
+  constexpr ptrdiff_t line = 64;
+  for (ptrdiff_t i = 0; i < 4; i++)
+    __builtin_prefetch((const char *)from.ptr + (direction * distance) + (i * line));
+}
+
+static inline MlirOperation fxNextOp(MlirOperation op) {
+  fxPrefetchOps(op, 1);
+  return mlirOperationGetNextInBlock(op);
+}
+
 // Loops over the ops of a block. The body may erase or move `op`, but not the op after it.
 #define FX_EACH_OP(op, block)                                                                      \
   for (MlirOperation op = mlirBlockGetFirstOperation(block), op##Next = {};                        \
-       op.ptr && (op##Next = mlirOperationGetNextInBlock(op), true); op = op##Next)
+       op.ptr && (op##Next = fxNextOp(op), true); op = op##Next)
 
 // Loops over the uses of a value. The body may call `fxSetUse`.
 #define FX_EACH_USE(use, value)                                                                    \

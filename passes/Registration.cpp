@@ -97,7 +97,7 @@ public:
   }
 
   void runOnOperation() override {
-    if (!fxApplyPass(pass, wrap(getOperation().getOperation()), &options->forC, isFirst))
+    if (!fxApplyPass(pass, wrap(getOperation().getOperation()), &options->forC, isFirst, isLast))
       signalPassFailure();
     // This spares the verifier, which takes longer than most passes, until the pipeline's end.
     if (!isLast)

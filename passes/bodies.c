@@ -13,27 +13,38 @@ MlirValue fxCopyOfOperand(const FxMap *copies, MlirOperation op, size_t index) {
 }
 
 MlirOperation fxCopyOp(FxArena *arena, FxMap *copies, MlirOperation op) {
-  FxValues operands = fxOperands(arena, op);
-  FX_EACH (operand, operands)
-    operand->ptr = fxMapGet(copies, operand->ptr);
-  MlirOperation copy = fxCopyWithOperands(op, operands.items);
+  MlirValue few[8];
+  size_t count = mlirOperationGetNumOperands(op);
+  MlirValue *operands = count <= FX_COUNT(few) ? few : FX_NEW(arena, MlirValue, count);
+  for (size_t i = 0; i < count; i++)
+    operands[i] = fxCopyOfOperand(copies, op, i);
+  MlirOperation copy = fxCopyWithOperands(op, operands);
   for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
     fxSetCopy(arena, copies, mlirOperationGetResult(op, i), mlirOperationGetResult(copy, i));
   return copy;
 }
 
+static bool isDead(MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
+    if (fxIsUsed(mlirOperationGetResult(op, i)))
+      return false;
+  return !fxHas(op, "fx.effect");
+}
+
 void fxEraseDeadOps(MlirBlock block) {
+  MlirOperation end = mlirBlockGetTerminator(block);
+  bool hasAny = false;
+  FX_EACH_OP (op, block)
+    hasAny |= op.ptr != end.ptr && isDead(op);
+  if (!hasAny)
+    return;
   FxArena arena = {};
   FxOperations ops = {};
   FX_EACH_OP (op, block)
     FX_PUSH(&arena, ops, op);
-  for (size_t i = ops.count - 1; i--;) {
-    bool isNeeded = fxHas(ops.items[i], "fx.effect");
-    for (intptr_t j = 0; j < mlirOperationGetNumResults(ops.items[i]); j++)
-      isNeeded |= fxIsUsed(mlirOperationGetResult(ops.items[i], j));
-    if (!isNeeded)
+  for (size_t i = ops.count - 1; i--;)
+    if (isDead(ops.items[i]))
       mlirOperationDestroy(ops.items[i]);
-  }
   fxArenaFree(&arena);
 }
 

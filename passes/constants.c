@@ -49,8 +49,8 @@ static History historyOfLeaf(const FxFlowValue *leaf) {
 }
 
 static const char *obstacleOf(const Folder *folder, const FxFlowNode *node, const History *inputs) {
-  FxPlacement placement = fxCallPlacement(node->op);
-  if (placement == FX_PLACEMENT_HOST || placement == FX_PLACEMENT_DEVICE || !fxIsCall(node->op))
+  FxPlacement placement = node->placement;
+  if (placement == FX_PLACEMENT_HOST || placement == FX_PLACEMENT_DEVICE || !node->isCall)
     return "it depends on a call that is placed elsewhere";
   if (!fxIsPure(node))
     return "it is random or has an effect, or depends on such a call";
@@ -106,7 +106,7 @@ static bool refuseInput(FxArena *arena, const FxFlowNode *node, const FxFlowValu
 }
 
 static bool isMarked(const FxFlowNode *node) {
-  return fxIsCall(node->op) && fxCallPlacement(node->op) == FX_PLACEMENT_CONSTANT;
+  return node->isCall && node->placement == FX_PLACEMENT_CONSTANT;
 }
 
 static void declineMark(FxArena *arena, FxFlowNode *node, const char *why) {
@@ -120,8 +120,8 @@ static bool readHistories(Folder *folder, MlirOperation graph, FxFlow *flow) {
   FX_EACH (argument, flow->arguments)
     folder->histories[argument->index] = historyOfLeaf(argument);
   FX_EACH (node, flow->nodes) {
-    History history = fxOpIs(node->op, "fx.get_attr") ? historyOfLeaf(node->results.items)
-                                                      : historyOfCall(folder, node);
+    History history =
+        fxIsGetAttr(node) ? historyOfLeaf(node->results.items) : historyOfCall(folder, node);
     if (history.obstacle && isMarked(node)) {
       if (history.input && !fxHas(graph, "fx.resumed") && !fxIsSizeArithmetic(node->op))
         return refuseInput(folder->run->arena, node, history.input);

@@ -71,7 +71,7 @@ FxWork fxEstimateWork(const FxPassRun *run, const FxFlowNode *node) {
   MlirOperation lowered = fxLoweredGraph(run, node);
   if (!lowered.ptr) {
     FxWork work = workOfOp(node->op);
-    if (fxIsCall(node->op))
+    if (node->isCall)
       work.flops = fmax(work.flops, flopsOfProduct(node));
     return work;
   }

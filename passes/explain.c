@@ -23,7 +23,7 @@ static bool followsWrite(const FxFlowNode *node) {
 
 static bool explain(FxPassRun *run, const FxFlowNode *node, const char *reason) {
   const char *name = fxCallTarget(node->op);
-  FxPlacement placement = fxCallPlacement(node->op);
+  FxPlacement placement = node->placement;
   bool fellBack =
       node->side == FX_SIDE_HOST && !followsWrite(node) && strcmp(reason, fxCopyOnHostReason);
   if (fellBack && placement == FX_PLACEMENT_DEVICE)
@@ -45,8 +45,10 @@ bool fxExplain(FxPassRun *run, MlirOperation graph) {
   FxFlow flow = fxReadFlow(run->arena, graph);
   bool isAllowed = true;
   FX_EACH (node, flow.nodes) {
+    if (!node->isCall || node->side == FX_SIDE_DEVICE)
+      continue;
     const char *reason = fxTextOf(fxAttribute(node->op, "fx.reason"));
-    if (reason && fxIsCall(node->op) && touchesTensors(node))
+    if (reason && touchesTensors(node))
       isAllowed &= explain(run, node, reason);
   }
   return isAllowed;

@@ -150,7 +150,9 @@ static void readNode(Reader *reader, FxFlowNode *node) {
   }
   node->results.items = &reader->values[reader->flow.valueCount];
   node->results.count = mlirOperationGetNumResults(node->op);
-  if (fxIsCall(node->op)) {
+  node->placement = fxCallPlacement(node->op);
+  node->isCall = fxIsCall(node->op);
+  if (node->isCall) {
     readCall(reader, node);
   } else if (fxOpIs(node->op, "fx.get_attr")) {
     readGetAttr(reader, node);

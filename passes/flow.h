@@ -24,9 +24,9 @@ typedef struct FxStorage {
   struct FxFlowValue *root;    // The first value to have it. Its index is the storage's too.
   struct FxFlowNode *lastUser; // The graph's output aside.
   uint32_t writerCount;
-  uint32_t outputCount; // How many different values of it the graph returns.
-  bool isWeight;
-  bool isShared; // By several arguments or `fx.get_attr`s.
+  uint32_t outputCount : 30; // How many different values of it the graph returns.
+  bool isWeight : 1;
+  bool isShared : 1; // By several arguments or `fx.get_attr`s.
 } FxStorage;
 
 typedef struct FxFlowValue {
@@ -36,8 +36,8 @@ typedef struct FxFlowValue {
   struct FxFlowValue *viewed;  // The operand that it is a view of, or null.
   FxStorage *storage;
   uint32_t index;
-  uint32_t useCount; // The graph's output aside.
-  bool isOutput;
+  uint32_t useCount : 31; // The graph's output aside.
+  bool isOutput : 1;
 } FxFlowValue;
 
 typedef struct FxFlowNode {
@@ -53,8 +53,10 @@ typedef struct FxFlowNode {
   MlirAttribute writes;  // `fx.writes`, or null if that is empty.
   MlirAttribute lowered; // `fx.lowered`
   uint32_t index;
-  FxSide side : 8;
-  FxEffect effect : 8;
+  FxSide side : 4;
+  FxEffect effect : 4;
+  FxPlacement placement : 4;
+  bool isCall : 1;
   uint8_t repeats; // For a floating view, how many calls a launch repeats to get it. Otherwise 0.
 } FxFlowNode;
 
@@ -80,6 +82,9 @@ FxFlow fxReadFlow(FxArena *arena, MlirOperation graph);
 
 static inline bool fxIsOn(const FxFlowNode *node, FxSide side) {
   return node && node->side == side;
+}
+static inline bool fxIsGetAttr(const FxFlowNode *node) {
+  return node->side == FX_SIDE_EARLY && !node->isCall;
 }
 static inline bool fxIsPure(const FxFlowNode *node) { return !node->effect && !node->writes.ptr; }
 // Null past the last operand that `node` writes.

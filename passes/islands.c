@@ -54,8 +54,7 @@ static void addToIsland(Judge *judge, const FxFlowNode *first, const FxFlowNode 
   FxWork work = fxEstimateWork(judge->run, node);
   Island own = {.savedSeconds = hostCallSeconds + fxHostSeconds(work) -
                                 secondsAt(work.flops, judge->costs.flopsPerSecond),
-                .isPinned =
-                    !fxIsCall(node->op) || fxCallPlacement(node->op) == FX_PLACEMENT_DEVICE};
+                .isPinned = !node->isCall || node->placement == FX_PLACEMENT_DEVICE};
   FX_EACH (result, node->results)
     own.transferSeconds += judge->isOnHost[result->index] ? transferSeconds(judge, result) : 0;
   judge->islands[node->index] = own;
@@ -114,7 +113,7 @@ static void returnViews(Judge *judge, FxFlow *flow) {
     if (node->repeats) {
       const FxFlowNode *source = fxSourceOf(node->results.items)->producer;
       *isReturned |= source && judge->islands[source->index].isReturned;
-      *isReturned &= !isRead[node->index] && fxCallPlacement(node->op) != FX_PLACEMENT_DEVICE;
+      *isReturned &= !isRead[node->index] && node->placement != FX_PLACEMENT_DEVICE;
       if (*isReturned)
         fxKeepOnHost(node, "it is a view next to an island that does not pay");
     }

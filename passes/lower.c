@@ -206,7 +206,7 @@ static void keepAliasing(FxFlowNode *node) {
 // The transfer is all of a write-back whose graph is empty, and from the host it needs none.
 static bool onlyCopiesOnHost(FxPassRun *run, const FxFlowNode *node) {
   MlirOperation lowered = node->writes.ptr ? fxLoweredGraph(run, node) : (MlirOperation){};
-  if (!lowered.ptr || fxCallPlacement(node->op) == FX_PLACEMENT_DEVICE)
+  if (!lowered.ptr || node->placement == FX_PLACEMENT_DEVICE)
     return false;
   MlirOperation first = mlirBlockGetFirstOperation(fxOpBody(lowered));
   if (!fxOpIs(first, "fx.output"))

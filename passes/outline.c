@@ -137,6 +137,7 @@ static void appendLowered(Outliner *outliner, const FxFlowNode *node, MlirOperat
   FX_EACH_OP (op, body)
     if (op.ptr != output.ptr) {
       MlirOperation copy = fxCopyOp(arena, &outliner->copies, op);
+      fxPrefetchOps(copy, 1); // Where the next copies will lie.
       mlirOperationSetLocation(copy, outliner->calls[node->index].location);
       mlirBlockAppendOwnedOperation(outliner->body, copy);
     }
@@ -280,6 +281,7 @@ static void buildStage(Outliner *outliner, const FxStage *stage) {
 // Until they get their new operands, the ops that stay read `standIn` in place of what is erased.
 static void eraseLoweredCalls(Outliner *outliner, const FxFlow *flow, MlirValue standIn) {
   FX_EACH_BACKWARD (node, *flow) {
+    fxPrefetchOps(node->op, -1);
     Call *call = &outliner->calls[node->index];
     *call = describe(outliner->run, node->op);
     FX_EACH (result, node->results)

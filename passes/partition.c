@@ -175,6 +175,13 @@ static void delay(Scheduler *scheduler) {
   }
 }
 
+static bool isInOrder(const Scheduler *scheduler) {
+  for (size_t i = 1; i < scheduler->flow.nodes.count; i++)
+    if (scheduler->stages[i] < scheduler->stages[i - 1])
+      return false;
+  return true;
+}
+
 // A stable counting sort by stage. Only the ops that are out of place are moved.
 static void reorder(const Scheduler *scheduler, MlirBlock body) {
   const FxFlow *flow = &scheduler->flow;
@@ -189,7 +196,7 @@ static void reorder(const Scheduler *scheduler, MlirBlock body) {
   MlirOperation place = mlirBlockGetFirstOperation(body);
   for (size_t i = 0; i < flow->nodes.count; i++)
     if (sorted[i].ptr == place.ptr)
-      place = mlirOperationGetNextInBlock(place);
+      place = fxNextOp(place);
     else
       mlirOperationMoveBefore(sorted[i], place);
 }
@@ -200,6 +207,7 @@ bool fxPartition(FxPassRun *run, MlirOperation graph) {
   scheduler.storages = FX_NEW(run->arena, Resource *, scheduler.flow.valueCount);
   scheduleEarly(&scheduler);
   delay(&scheduler);
-  reorder(&scheduler, fxOpBody(graph));
+  if (!isInOrder(&scheduler))
+    reorder(&scheduler, fxOpBody(graph));
   return true;
 }

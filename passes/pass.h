@@ -6,7 +6,7 @@
 #include "passes/table.h"
 #include "support/size.h"
 
-// One run of a pass over a module. The arena is freed when the pass returns.
+// One run of a pass over a module. The arena is emptied when the pass returns.
 typedef struct FxPassRun {
   MlirOperation module;
   MlirContext context;
@@ -21,6 +21,10 @@ typedef struct FxPassRun {
 static constexpr char fxCopyOnHostReason[] = "it only copies a value that the host has made";
 
 static inline bool fxIsGiven(const char *option) { return option && *option; }
+// Whether a user's pass or a dump will look at the IR between passes.
+static inline bool fxShowsUsers(const FxPassOptions *options) {
+  return fxIsGiven(options->passes) || options->plugins.count || fxIsGiven(options->dump);
+}
 
 // The passes. Each file says what its pass expects and what it leaves true. One that takes a graph
 // gets it without regions.

@@ -48,8 +48,9 @@ static bool dump(FxPassRun *run, const char *stage) {
   return true;
 }
 
-static bool runOnPrograms(const FxPass *pass, FxPassRun *run) {
-  fxFlattenRegions(run);
+static bool runOnPrograms(const FxPass *pass, FxPassRun *run, bool isFirst) {
+  if (isFirst || fxShowsUsers(run->options)) // Otherwise the pipeline makes no regions.
+    fxFlattenRegions(run);
   FxOperations programs = {};
   FX_EACH_OP (op, fxOpBody(run->module)) {
     if (!fxIsProgram(op))
@@ -67,20 +68,32 @@ static bool runOnPrograms(const FxPass *pass, FxPassRun *run) {
   return true;
 }
 
+// What one pass of a pipeline leaves to the next.
+static thread_local FxArena handedOn;
+
 bool fxApplyPass(const FxPass *pass, MlirOperation module, const FxPassOptions *options,
-                 bool isFirst) {
-  FxArena arena = {};
+                 bool isFirst, bool isLast) {
+  FxArena arena = handedOn;
+  handedOn = (FxArena){}; // The pass may run others.
   FxSizePool sizes = {&arena};
   FxGraphs graphs = fxIndexGraphs(&arena, module);
   FxPassRun run = {module, mlirOperationGetContext(module), options, &arena, &sizes, &graphs};
   // Upstream's tools could not read the attribute, and their ops have no use for it.
   fxSetAttribute(module, "fx.version",
                  pass->makesUpstreamOps ? (MlirAttribute){} : fxMakeVersion(run.context));
-  bool succeeded = (!isFirst || dump(&run, "import")) &&
-                   (pass->runOnModule ? pass->runOnModule(&run) : runOnPrograms(pass, &run)) &&
-                   dump(&run, pass->name);
-  fxArenaFree(&arena);
+  bool succeeded =
+      (!isFirst || dump(&run, "import")) &&
+      (pass->runOnModule ? pass->runOnModule(&run) : runOnPrograms(pass, &run, isFirst)) &&
+      dump(&run, pass->name);
+  (succeeded && !isLast ? fxArenaReset : fxArenaFree)(&arena);
+  fxArenaFree(&handedOn);
+  handedOn = arena;
   return succeeded;
+}
+
+bool fxApplyStage(size_t index, MlirOperation module, const FxPassOptions *options) {
+  return fxApplyPass(fxPipelineStage(options, index), module, options, index == 0,
+                     !fxPipelineStage(options, index + 1));
 }
 
 // Runs `only`, or the whole pipeline if that is null.
@@ -91,9 +104,9 @@ static bool runCapturingErrors(MlirModule module, const FxPass *only, const FxPa
   if (only && only->makesUpstreamOps)
     fxLoadUpstreamDialects(context);
   MlirDiagnosticHandlerID handler = fxCaptureErrors(context, error);
-  bool succeeded = !only || fxApplyPass(only, op, options, true);
+  bool succeeded = !only || fxApplyPass(only, op, options, true, true);
   for (size_t i = 0; !only && succeeded && fxPipelineStage(options, i); i++)
-    succeeded = fxApplyPass(fxPipelineStage(options, i), op, options, i == 0);
+    succeeded = fxApplyStage(i, op, options);
   succeeded = succeeded && mlirOperationVerify(op);
   mlirContextDetachDiagnosticHandler(context, handler);
   return succeeded;

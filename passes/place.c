@@ -47,7 +47,7 @@ static const char *whyUnknownSize(FxArena *arena, const FxSymbols *symbols,
 }
 
 static const char *whyOnHost(FxArena *arena, const FxSymbols *symbols, const FxFlowNode *node) {
-  FxPlacement placement = fxCallPlacement(node->op);
+  FxPlacement placement = node->placement;
   if (placement == FX_PLACEMENT_HOST)
     return "it is annotated for the host";
   if (placement == FX_PLACEMENT_CONSTANT)
@@ -87,11 +87,11 @@ bool fxPlaceCalls(FxPassRun *run, MlirOperation graph, FxFlow *flow) {
   FxSymbols symbols = fxSymbolsOfArguments(run->sizes, flow);
   markWrittenArguments(run, graph, flow);
   FX_EACH (node, flow->nodes) {
-    if (fxOpIs(node->op, "fx.get_attr") && node->results.items->storage->writerCount)
+    if (fxIsGetAttr(node) && node->results.items->storage->writerCount)
       fxSetFlag(node->op, "fx.written");
     const char *reason =
         node->side == FX_SIDE_EARLY ? nullptr : whyOnHost(run->arena, &symbols, node);
-    if (reason && !fxIsCall(node->op))
+    if (reason && !node->isCall)
       return fxOpError(node->op, "%s cannot run on the host, but %s", fxOpName(node->op), reason);
     if (reason)
       fxKeepOnHost(node, reason);

@@ -45,7 +45,7 @@ static void dropOutermostScopes(FxArena *arena, const FxFlow *flow) {
 }
 
 static bool contains(const Module *module, const FxFlowNode *node) {
-  return node && module->first <= node && node <= module->last && !fxOpIs(node->op, "fx.get_attr");
+  return node && module->first <= node && node <= module->last && !fxIsGetAttr(node);
 }
 
 // `innerUses` counts, by value, the uses inside the module that makes the value.
@@ -76,7 +76,7 @@ static const char *whyNotWhole(const Module *module) {
       continue;
     if (outermostScope(node->op).ptr != module->scope.ptr)
       return "other calls run between its own";
-    if (fxCallPlacement(node->op) != fxCallPlacement(module->first->op))
+    if (node->placement != module->first->placement)
       return "its calls are placed on different sides";
     for (size_t i = 0; fxWrittenInput(node, i); i++)
       if (!contains(module, fxWrittenInput(node, i)->storage->root->producer))

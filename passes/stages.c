@@ -25,7 +25,7 @@ static uint32_t numberStages(Planner *planner, const FxFlow *flow) {
     stage += node->side == (fxIsLaunchStage(stage) ? FX_SIDE_HOST : FX_SIDE_DEVICE);
     planner->stageOf[node->index] = node->side == FX_SIDE_FLOATING ? unneeded : stage;
     if (node->side == FX_SIDE_EARLY)
-      planner->stageOf[node->index] = fxIsCall(node->op) ? fxConstantStage : 0;
+      planner->stageOf[node->index] = node->isCall ? fxConstantStage : 0;
   }
   return stage + fxIsLaunchStage(stage);
 }

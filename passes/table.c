@@ -27,7 +27,7 @@ static const FxPass passes[] = {
 
 static const struct {
   const char *pass;
-  bool isForUsers; // Needed only if a user's pass or a dump will look at the result.
+  bool isForUsers; // It runs only if `fxShowsUsers`.
 } pipeline[] = {
     {"fx-annotate"},  {"fx-preserve"}, {"fx-regions", true}, {"fx-user-passes", true},
     {"fx-inline"},    {"fx-claim"},    {"fx-lower"},         {"fx-constants"},
@@ -44,9 +44,8 @@ const FxPass *fxFindPass(const char *name) {
 }
 
 const FxPass *fxPipelineStage(const FxPassOptions *options, size_t index) {
-  bool hasUsers = fxIsGiven(options->passes) || options->plugins.count || fxIsGiven(options->dump);
   for (size_t i = 0; i < FX_COUNT(pipeline); i++)
-    if ((hasUsers || !pipeline[i].isForUsers) && index-- == 0)
+    if ((fxShowsUsers(options) || !pipeline[i].isForUsers) && index-- == 0)
       return fxFindPass(pipeline[i].pass);
   return nullptr;
 }

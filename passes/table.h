@@ -25,9 +25,12 @@ const FxPass *fxFindPass(const char *name);
 // The passes of `--fx-to-device` in order, then null.
 const FxPass *fxPipelineStage(const FxPassOptions *options, size_t index);
 
-// Returns false after reporting an error. `isFirst` adds the module as it was to a dump.
+// Returns false after reporting an error. The passes of a pipeline run on one thread, with nothing
+// between them. A pass that runs alone is both the first and the last.
 bool fxApplyPass(const FxPass *pass, MlirOperation module, const FxPassOptions *options,
-                 bool isFirst);
+                 bool isFirst, bool isLast);
+// Applies `fxPipelineStage(options, index)`.
+bool fxApplyStage(size_t index, MlirOperation module, const FxPassOptions *options);
 
 // The device of the `target` and `accept` options.
 struct FxDevice *fxSelectDevice(const char *target, const char *accept, FxError *error);

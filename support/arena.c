@@ -21,18 +21,33 @@ static constexpr size_t largestBlock = 1 << 20;
   abort();
 }
 
+// A spare block of at least `bytes`, and at most twice that, or else a new one.
+static struct FxArenaBlock *takeBlock(FxArena *arena, size_t bytes) {
+  for (struct FxArenaBlock **link = &arena->spare; *link; link = &(*link)->previous) {
+    struct FxArenaBlock *block = *link;
+    if (bytes <= block->bytes && block->bytes / 2 <= bytes) {
+      *link = block->previous;
+      memset(block->data, 0, bytes);
+      return block;
+    }
+  }
+  struct FxArenaBlock *block = calloc(1, sizeof *block + bytes);
+  if (!block)
+    outOfMemory();
+  fxPreferHugePages(block, bytes);
+  block->bytes = bytes;
+  return block;
+}
+
 static void addBlock(FxArena *arena, size_t needed) {
   size_t bytes = arena->blocks ? 2 * arena->blocks->bytes : smallestBlock;
   if (bytes > largestBlock)
     bytes = largestBlock;
   if (bytes < needed)
     bytes = needed;
-  struct FxArenaBlock *block = calloc(1, sizeof *block + bytes);
-  if (!block)
-    outOfMemory();
-  fxPreferHugePages(block, bytes);
-  *block = (struct FxArenaBlock){arena->blocks, bytes};
-  *arena = (FxArena){block, (char *)block->data, (char *)block->data + bytes};
+  struct FxArenaBlock *block = takeBlock(arena, bytes);
+  block->previous = arena->blocks;
+  *arena = (FxArena){block, (char *)block->data, (char *)block->data + bytes, arena->spare};
 }
 
 void *fxArenaAllocate(FxArena *arena, size_t count, size_t size) {
@@ -76,11 +91,22 @@ char *fxArenaFormat(FxArena *arena, const char *format, ...) {
   return text;
 }
 
-void fxArenaFree(FxArena *arena) {
+// The oldest block comes first again, so the same requests find the same blocks.
+void fxArenaReset(FxArena *arena) {
   while (arena->blocks) {
     struct FxArenaBlock *block = arena->blocks;
     arena->blocks = block->previous;
+    block->previous = arena->spare;
+    arena->spare = block;
+  }
+  arena->next = arena->end = nullptr;
+}
+
+void fxArenaFree(FxArena *arena) {
+  fxArenaReset(arena);
+  while (arena->spare) {
+    struct FxArenaBlock *block = arena->spare;
+    arena->spare = block->previous;
     free(block);
   }
-  *arena = (FxArena){};
 }

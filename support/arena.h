@@ -9,6 +9,7 @@
 typedef struct FxArena {
   struct FxArenaBlock *blocks;
   char *next, *end;
+  struct FxArenaBlock *spare;
 } FxArena;
 
 // Returns zeroed memory, aligned for any scalar.
@@ -20,6 +21,8 @@ char *fxArenaText(FxArena *arena, const char *text, size_t length);
 char *fxArenaFormatList(FxArena *arena, const char *format, va_list arguments);
 // Frees everything. The arena can be used again.
 void fxArenaFree(FxArena *arena);
+// The same, but the arena keeps its memory, which is quicker to use again than new pages are.
+void fxArenaReset(FxArena *arena);
 
 #define FX_NEW(arena, Type, count) ((Type *)fxArenaAllocate(arena, count, sizeof(Type)))
 #define FX_COUNT(array) (sizeof(array) / sizeof((array)[0]))

@@ -10,13 +10,14 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
   return fxMutateModule(data, size, capacity, seed, /*mustVerify=*/true);
 }
 
-static bool runPass(const FxPass *pass, MlirOperation module, const FxPassOptions *options) {
+static bool runPass(const FxPass *pass, MlirOperation module, const FxPassOptions *options,
+                    bool isFirst) {
   MlirContext context = mlirOperationGetContext(module);
   if (pass->makesUpstreamOps)
     fxLoadUpstreamDialects(context);
   FxError error;
   MlirDiagnosticHandlerID handler = fxCaptureErrors(context, &error);
-  bool succeeded = fxApplyPass(pass, module, options, /*isFirst=*/false);
+  bool succeeded = fxApplyPass(pass, module, options, isFirst, /*isLast=*/isFirst);
   if (succeeded == (error.message[0] != '\0'))
     fxReportFinding(pass->name, succeeded ? error.message : "it failed without a diagnostic");
   if (succeeded && !mlirOperationVerify(module))
@@ -36,13 +37,13 @@ static void runPasses(MlirOperation module, const FxPassOptions *options, uint64
   size_t count = 0;
   while (fxPassAt(count))
     count++;
-  for (int round = 0; round < 4 && runPass(fxPassAt(take(&choices, count)), copy, options);)
+  for (int round = 0; round < 4 && runPass(fxPassAt(take(&choices, count)), copy, options, true);)
     round++;
   mlirOperationDestroy(copy);
   for (size_t i = 0; fxPipelineStage(options, i); i++)
-    if (!runPass(fxPipelineStage(options, i), module, options))
+    if (!runPass(fxPipelineStage(options, i), module, options, i == 0))
       return;
-  runPass(fxFindPass("convert-device-to-linalg"), module, options);
+  runPass(fxFindPass("convert-device-to-linalg"), module, options, true);
 }
 
 static FxCosts costs(void *) { return (FxCosts){2e-6, 1e9, 1e12}; }
