@@ -75,6 +75,12 @@ typedef struct ArrayNest {
   const ArrayNode *given; // The contraction under an epilogue, which is `givenValue`.
   ArrayExpr *givenValue, *root;
   FX_VECTOR(ArrayLevel) levels;
+  // Stores, and loads too if `fetchesLoads`, fetch what they will touch `steps` on in `loop`.
+  struct {
+    const ArrayLoop *loop;
+    int64_t steps;
+    bool fetchesLoads;
+  } ahead;
 } ArrayNest;
 
 // nest.c

@@ -9,6 +9,8 @@
 // A word below this stands for entry `word - INT64_MIN` of the plan's size expressions.
 constexpr int64_t cpuFirstLiteral = INT64_MIN / 2;
 
+constexpr int64_t cpuCacheLine = 64;
+
 typedef enum CpuBufferKind : int64_t {
   CPU_BUFFER_INPUT,
   CPU_BUFFER_RESULT,
@@ -59,6 +61,16 @@ typedef enum CpuTileKind : int64_t {
   CPU_DOT,     // sums[lane][row] (+)= rows[row][k] * lanes[lane][k], with k in vectors
 } CpuTileKind;
 
+// What tiles can do to bring in their lanes.
+typedef enum CpuSupply : int64_t {
+  CPU_GIVEN,
+  CPU_CARRIED,  // They pack a later panel as they go.
+  CPU_STREAMED, // They read the operand in place, and fetch the next block of depth.
+} CpuSupply;
+
+// With more rows than this, packing a panel pays even where tiles could read it in place.
+constexpr int64_t cpuMostRowsInPlace = 16;
+
 // One register tile of a product. Strides and offsets are in bytes.
 typedef struct CpuTile {
   const char *rows, *lanes;
@@ -71,11 +83,19 @@ typedef struct CpuTile {
   // tile fetches what lies `prefetchStride` past the elements of `rows` that it reads.
   const char *prefetch;
   int64_t prefetchLines, prefetchStride, prefetchAdvance;
+  // A tile that carries also packs `carriedRows` rows of a later panel that is as wide as its own,
+  // `carryRate` of them in each period, and fetches what lies `carryAhead` past them.
+  const char *carryFrom;
+  char *carryTo;
+  int64_t carriedRows, carryRate, carryPitch, carryAhead;
+  // A tile with an epilogue of its own runs that on its sums if it has a frame, and stores none.
+  CpuFrame *frame;
+  int64_t row, lane; // Its first, in the whole product.
 } CpuTile;
 
 constexpr int64_t cpuPrefetchPeriod = 16;
 
-typedef void CpuTileKernel(const CpuTile *tile);
+typedef void CpuTileKernel(CpuTile *tile);
 
 // to[row][column] = from[row][column], or from[column][row] if the kernel transposes. It may write
 // up to whole vectors of columns, and whole `cpuTransposedRows`.
@@ -166,7 +186,8 @@ typedef struct CpuStep {
       CpuPack pack;
       int64_t elementBytes, rowGroup;
       int64_t areLanesInput;
-      int64_t isInPlace; // Tiles can read their lanes from the pack's matrix, with no packing.
+      int64_t finishesInTiles; // The call's kernel is then only for lanes in no whole panel.
+      CpuSupply supply;
       // For all lanes of CPU_STEP_DOTS; else for those that would leave a vector nearly empty.
       CpuTiles dots;
       CpuPack dotPack;

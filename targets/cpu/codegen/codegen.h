@@ -13,6 +13,8 @@ typedef struct CpuTileShape {
   FxDtype rowDtype, dtype; // Of the operand read in place; and of the lanes and the sums.
   int64_t rows, units;
   CpuTileKind kind;
+  CpuSupply supply;
+  const ArrayNest *epilogue; // One loop of rows, and one of lanes in whole vectors.
 } CpuTileShape;
 
 typedef struct CpuCopyShape {
@@ -22,8 +24,10 @@ typedef struct CpuCopyShape {
 
 CpuKernels *cpuKernelsCreate(FxArena *arena, const CpuMachine *machine);
 void cpuKernelsDestroy(CpuKernels *kernels);
-// Each returns the number of the kernel. `buffers` gets those that a call must pass, in order.
-int64_t cpuAddNestKernel(CpuKernels *kernels, const ArrayNest *nest, CpuArguments *buffers);
+// The buffers that a call of `nest` must pass, in order.
+CpuArguments cpuNestBuffers(const ArrayNest *nest);
+// Each returns the number of the kernel.
+int64_t cpuAddNestKernel(CpuKernels *kernels, const ArrayNest *nest);
 int64_t cpuAddTileKernel(CpuKernels *kernels, CpuTileShape shape);
 int64_t cpuAddCopyKernel(CpuKernels *kernels, CpuCopyShape shape);
 int64_t cpuKernelCount(const CpuKernels *kernels);

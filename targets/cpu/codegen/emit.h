@@ -68,11 +68,15 @@ Value cpuElement(CpuEmitter *e, FxDtype dtype, Value pointer, Value index);
 // Reads an integer or a pointer from the kernel's argument.
 Value cpuField(CpuEmitter *e, size_t offset);
 Value cpuPointerField(CpuEmitter *e, size_t offset);
+void cpuSetField(CpuEmitter *e, size_t offset, Value value);
 // `pointer` is that of `width` neighbours, or a vector with one for each lane. Lanes that `mask`
 // turns off are not touched, and read as zero.
 Value cpuRead(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer, Value mask);
 Value cpuReadRepeated(CpuEmitter *e, FxDtype dtype, unsigned width, Value pointer);
 void cpuWrite(CpuEmitter *e, FxDtype dtype, Value value, Value pointer, Value mask);
+// A line for later goes to the second-level cache, where it crowds out nothing that is in use.
+typedef enum CpuIntent { CPU_FOR_LATER, CPU_FOR_READING, CPU_FOR_WRITING } CpuIntent;
+void cpuPrefetch(CpuEmitter *e, Value line, CpuIntent intent);
 // `pointer` where the scalar `guard` holds, and elsewhere one to the frame's zeros.
 Value cpuOrZeros(CpuEmitter *e, Value guard, Value pointer);
 // Rounds a float to `dtype`, if that is narrower than its register.
@@ -88,7 +92,17 @@ Value cpuEmitCast(CpuEmitter *e, FxDtype from, FxDtype to, Value x);
 Value cpuFunction(CpuEmitter *e, ArrayOpcode op, Value a, Value b);
 
 // loops.c
-void cpuEmitNest(CpuEmitter *e, const ArrayNest *nest, CpuArguments *buffers);
+void cpuEmitNest(CpuEmitter *e, const ArrayNest *nest);
+
+// Sums in registers, by row and then by vector of lanes.
+typedef struct CpuSums {
+  const Value *values, *rows; // `rows` has the number of each.
+  Value firstLane;
+  int64_t rowCount, units;
+} CpuSums;
+
+// Runs the epilogue `nest` on `sums` and returns. The emitter's argument must be the frame.
+void cpuEmitEpilogue(CpuEmitter *e, const ArrayNest *nest, CpuSums sums);
 // copy.c
 void cpuEmitCopy(CpuEmitter *e, CpuCopyShape shape);
 // tile.c

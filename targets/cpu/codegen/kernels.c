@@ -68,8 +68,8 @@ static Kernel *endKernel(CpuKernels *kernels) {
   return *slot;
 }
 
-int64_t cpuAddNestKernel(CpuKernels *kernels, const ArrayNest *nest, CpuArguments *buffers) {
-  cpuEmitNest(beginKernel(kernels), nest, buffers);
+int64_t cpuAddNestKernel(CpuKernels *kernels, const ArrayNest *nest) {
+  cpuEmitNest(beginKernel(kernels), nest);
   return endKernel(kernels)->number;
 }
 
@@ -83,11 +83,6 @@ int64_t cpuAddTileKernel(CpuKernels *kernels, CpuTileShape shape) {
 }
 
 int64_t cpuAddCopyKernel(CpuKernels *kernels, CpuCopyShape shape) {
-  static_assert(sizeof shape != sizeof(CpuTileShape));
-  void **slot = fxMapSlotBytes(kernels->arena, &kernels->byShape, &shape, sizeof shape);
-  if (!*slot) {
-    cpuEmitCopy(beginKernel(kernels), shape);
-    *slot = endKernel(kernels);
-  }
-  return ((const Kernel *)*slot)->number;
+  cpuEmitCopy(beginKernel(kernels), shape);
+  return endKernel(kernels)->number;
 }

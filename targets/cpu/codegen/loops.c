@@ -185,22 +185,57 @@ Value cpuEmitReduction(CpuScope *scope, const ArrayExpr *reduction) {
   return cpuRound(e, reduction->dtype, total);
 }
 
-void cpuEmitNest(CpuEmitter *e, const ArrayNest *nest, CpuArguments *buffers) {
+static CpuScope openScope(CpuEmitter *e, const ArrayNest *nest) {
   FxArena *arena = nest->graph->arena;
   CpuScope scope = {e,
                     nest,
-                    buffers,
+                    cpuNestBuffers(nest),
                     LLVMGetInsertBlock(e->builder),
+                    cpuBlock(e),
                     .values = FX_NEW(arena, Value, nest->exprs.count),
                     .aimed = FX_NEW(arena, Value, nest->exprs.count),
                     .visits = FX_NEW(arena, size_t, nest->exprs.count)};
   for (size_t i = 0; i < nest->loopCount; i++)
     if (nest->merged & nest->loops[i].bit)
       bind(&scope, &nest->loops[i], cpuIndex(e, 0));
-  LLVMBasicBlockRef body = cpuBlock(e);
-  LLVMPositionBuilderAtEnd(e->builder, body);
+  LLVMPositionBuilderAtEnd(e->builder, scope.body);
+  return scope;
+}
+
+static void closeScope(const CpuScope *scope) {
+  LLVMBuilderRef builder = scope->e->builder;
+  LLVMBuildRetVoid(builder);
+  LLVMPositionBuilderAtEnd(builder, scope->entry);
+  LLVMBuildBr(builder, scope->body);
+}
+
+void cpuEmitNest(CpuEmitter *e, const ArrayNest *nest) {
+  CpuScope scope = openScope(e, nest);
   emitLevels(&scope, (Inside){nest->levels.items, nest->levels.count, nest->root});
-  LLVMBuildRetVoid(e->builder);
-  LLVMPositionBuilderAtEnd(e->builder, scope.entry);
-  LLVMBuildBr(e->builder, body);
+  closeScope(&scope);
+}
+
+void cpuEmitEpilogue(CpuEmitter *e, const ArrayNest *nest, CpuSums sums) {
+  CpuScope scope = openScope(e, nest);
+  const ArrayLoop *lanes = *nest->groups[ARRAY_LANES].items;
+  size_t sum = 0;
+  FX_EACH (expr, nest->exprs)
+    sum = (*expr)->op == ARRAY_LOAD && (*expr)->buffer == ~(int64_t)CPU_SUMS ? (*expr)->id : sum;
+  hoistFrom(&scope, nest->root);
+  scope.vector = lanes;
+  for (int64_t unit = 0; unit < sums.units; unit++) {
+    Mark beforeUnit = mark(&scope);
+    bind(&scope, lanes, cpuOp(e, LLVMAdd, sums.firstLane, cpuIndex(e, unit * lanes->width)));
+    hoistFrom(&scope, nest->root);
+    for (int64_t row = 0; row < sums.rowCount; row++) {
+      Mark beforeRow = mark(&scope);
+      bind(&scope, *nest->groups[ARRAY_ROWS].items, sums.rows[row]);
+      scope.values[sum] = sums.values[row * sums.units + unit];
+      cpuValue(&scope, nest->root);
+      scope.values[sum] = nullptr;
+      forget(&scope, beforeRow);
+    }
+    forget(&scope, beforeUnit);
+  }
+  closeScope(&scope);
 }

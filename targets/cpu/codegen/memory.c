@@ -69,6 +69,18 @@ Value cpuPointerField(CpuEmitter *e, size_t offset) {
   return LLVMBuildLoad2(e->builder, LLVMTypeOf(e->argument), field(e, offset), "");
 }
 
+void cpuSetField(CpuEmitter *e, size_t offset, Value value) {
+  LLVMBuildStore(e->builder, value, field(e, offset));
+}
+
+void cpuPrefetch(CpuEmitter *e, Value line, CpuIntent intent) {
+  LLVMTypeRef type = LLVMTypeOf(line), i32 = cpuType(e, FX_I32, 1);
+  Value arguments[] = {line, LLVMConstInt(i32, intent == CPU_FOR_WRITING, false),
+                       LLVMConstInt(i32, intent == CPU_FOR_LATER ? 2 : 3, false),
+                       LLVMConstInt(i32, 1, false)};
+  cpuCallIntrinsic(e, "llvm.prefetch", &type, 1, arguments, FX_COUNT(arguments));
+}
+
 Value cpuOrZeros(CpuEmitter *e, Value guard, Value pointer) {
   return cpuChoose(e, guard, pointer, cpuPointerField(e, offsetof(CpuFrame, zeros)));
 }

@@ -6,9 +6,9 @@
 typedef struct CpuScope {
   CpuEmitter *e;
   const ArrayNest *nest;
-  CpuArguments *buffers;
-  LLVMBasicBlockRef entry; // Reads the frame. It is closed last.
-  FxMap symbols, bases;    // What it has read so far.
+  CpuArguments buffers;
+  LLVMBasicBlockRef entry, body; // The first reads the frame. It is closed last.
+  FxMap symbols, bases;          // What it has read so far.
 
   ArrayLoopSet bound;
   Value indices[arrayMostLoops]; // For the vector loop, that of its first lane.

@@ -5,26 +5,48 @@ typedef struct Tile {
   CpuEmitter *e;
   CpuTileShape shape;
   unsigned width;
-  Value rows[cpuMostCarried], lanes, lanePitch, depth;
+  Value rowNumbers[cpuMostCarried], rows[cpuMostCarried], lanes, lanePitch, depth;
   Value sums[cpuMostCarried]; // By row, then unit.
   size_t sumCount;
 } Tile;
-
-// Into the second-level cache: the line is for a later tile, and must not crowd out this one's.
-static void prefetch(CpuEmitter *e, Value line) {
-  LLVMTypeRef type = LLVMTypeOf(line), i32 = cpuType(e, FX_I32, 1);
-  Value arguments[] = {line, LLVMConstInt(i32, 0, false), LLVMConstInt(i32, 2, false),
-                       LLVMConstInt(i32, 1, false)};
-  cpuCallIntrinsic(e, "llvm.prefetch", &type, 1, arguments, FX_COUNT(arguments));
-}
 
 static void prefetchPeriod(CpuEmitter *e, Value line) {
   Value stride = cpuField(e, offsetof(CpuTile, prefetchStride));
   Value count = cpuField(e, offsetof(CpuTile, prefetchLines));
   CpuFor lines = cpuBeginFor(e, cpuIndex(e, 0), count, &line, 1);
-  prefetch(e, line);
+  cpuPrefetch(e, line, CPU_FOR_LATER);
   line = cpuAdvance(e, line, stride);
   cpuEndFor(e, &lines, cpuIndex(e, 1));
+}
+
+static void prefetchLanes(const Tile *tile, Value first) {
+  CpuEmitter *e = tile->e;
+  for (int64_t at = 0; at < tile->shape.units * e->machine->vectorBytes; at += cpuCacheLine)
+    cpuPrefetch(e, cpuAdvance(e, first, cpuIndex(e, at)), CPU_FOR_LATER);
+}
+
+// Packs one period's share, and leaves the rest in the argument for the next period or tile.
+static void carryPeriod(const Tile *tile) {
+  CpuEmitter *e = tile->e;
+  FxDtype dtype = tile->shape.dtype;
+  Value left = cpuField(e, offsetof(CpuTile, carriedRows));
+  Value count =
+      cpuIntrinsic(e, "llvm.smin", left, cpuField(e, offsetof(CpuTile, carryRate)), nullptr);
+  cpuSetField(e, offsetof(CpuTile, carriedRows), cpuOp(e, LLVMSub, left, count));
+  CpuFor rows = cpuBeginFor(e, cpuIndex(e, 0), count, nullptr, 0);
+  Value from = cpuPointerField(e, offsetof(CpuTile, carryFrom));
+  Value to = cpuPointerField(e, offsetof(CpuTile, carryTo));
+  Value ahead = cpuField(e, offsetof(CpuTile, carryAhead));
+  prefetchLanes(tile, cpuAdvance(e, from, ahead));
+  for (int64_t unit = 0; unit < tile->shape.units; unit++) {
+    Value offset = cpuIndex(e, unit * tile->width), source = cpuElement(e, dtype, from, offset);
+    cpuWrite(e, dtype, cpuRead(e, dtype, tile->width, source, nullptr),
+             cpuElement(e, dtype, to, offset), nullptr);
+  }
+  cpuSetField(e, offsetof(CpuTile, carryFrom),
+              cpuAdvance(e, from, cpuField(e, offsetof(CpuTile, carryPitch))));
+  cpuSetField(e, offsetof(CpuTile, carryTo), cpuAdvance(e, to, tile->lanePitch));
+  cpuEndFor(e, &rows, cpuIndex(e, 1));
 }
 
 // The offset of position `index` along the rows or the depth. `along` is a stride or a table.
@@ -50,6 +72,8 @@ static void emitOuterStep(Tile *tile, Value k, Value along) {
     units[unit] =
         cpuRead(e, shape.dtype, tile->width,
                 cpuElement(e, shape.dtype, lanes, cpuIndex(e, unit * tile->width)), nullptr);
+  if (shape.supply == CPU_STREAMED)
+    prefetchLanes(tile, cpuAdvanceBy(e, lanes, tile->depth, tile->lanePitch));
   Value offset = offsetOf(tile, along, k);
   for (int64_t row = 0; row < shape.rows; row++) {
     Value element =
@@ -58,34 +82,51 @@ static void emitOuterStep(Tile *tile, Value k, Value along) {
   }
 }
 
-static Value sumAddress(Tile *tile, int64_t outer, int64_t inner) {
+static void emitEpilogue(Tile *tile, Value frame, const Value *results) {
   CpuEmitter *e = tile->e;
-  Value sums = cpuPointerField(e, offsetof(CpuTile, sums));
-  sums = cpuAdvanceBy(e, sums, cpuIndex(e, outer), cpuField(e, offsetof(CpuTile, sumPitch)));
-  return cpuElement(e, tile->shape.dtype, sums, cpuIndex(e, inner));
+  Value rows[cpuMostCarried];
+  for (int64_t row = 0; row < tile->shape.rows; row++)
+    rows[row] = cpuOp(e, LLVMAdd, cpuField(e, offsetof(CpuTile, row)), tile->rowNumbers[row]);
+  CpuSums sums = {results, rows, cpuField(e, offsetof(CpuTile, lane)), tile->shape.rows,
+                  tile->shape.units};
+  CpuEmitter inFrame = *e;
+  inFrame.argument = frame;
+  cpuEmitEpilogue(&inFrame, tile->shape.epilogue, sums);
 }
 
-// Stores `count` vectors, `perRow` of them to each pitch, or adds them to what is there.
-static void emitResults(Tile *tile, const Value *results, size_t count, int64_t perRow) {
+// Adds what earlier blocks of depth have left at `addresses`, if there were any.
+static void addEarlierSums(Tile *tile, Value *results, const Value *addresses, size_t count) {
   CpuEmitter *e = tile->e;
-  Value addresses[cpuMostCarried];
-  unsigned width = cpuWidth(results[0]);
-  for (int64_t i = 0; i < (int64_t)count; i++)
-    addresses[i] = sumAddress(tile, i / perRow, i % perRow * width);
-  LLVMBasicBlockRef blocks[] = {cpuBlock(e), cpuBlock(e)};
-  Value isFirst =
-      cpuCompare(e, LLVMIntEQ, cpuField(e, offsetof(CpuTile, accumulates)), cpuIndex(e, 0));
-  LLVMBuildCondBr(e->builder, isFirst, blocks[0], blocks[1]);
-  for (size_t adds = 0; adds < 2; adds++) {
-    LLVMPositionBuilderAtEnd(e->builder, blocks[adds]);
-    for (size_t i = 0; i < count; i++) {
-      Value sum = results[i];
-      if (adds)
-        sum = cpuOp(e, LLVMFAdd, sum, cpuRead(e, tile->shape.dtype, width, addresses[i], nullptr));
-      cpuWrite(e, tile->shape.dtype, sum, addresses[i], nullptr);
-    }
-    LLVMBuildRetVoid(e->builder);
+  Value times = cpuField(e, offsetof(CpuTile, accumulates));
+  CpuFor once = cpuBeginFor(e, cpuIndex(e, 0), times, results, count);
+  for (size_t i = 0; i < count; i++) {
+    Value earlier = cpuRead(e, tile->shape.dtype, cpuWidth(results[i]), addresses[i], nullptr);
+    results[i] = cpuOp(e, LLVMFAdd, results[i], earlier);
   }
+  cpuEndFor(e, &once, times);
+}
+
+// Finishes or stores `count` vectors, of which `perRow` go to each pitch.
+static void emitResults(Tile *tile, Value *results, size_t count, int64_t perRow) {
+  CpuEmitter *e = tile->e;
+  FxDtype dtype = tile->shape.dtype;
+  Value sums = cpuPointerField(e, offsetof(CpuTile, sums)), addresses[cpuMostCarried];
+  Value pitch = cpuField(e, offsetof(CpuTile, sumPitch));
+  for (int64_t i = 0; i < (int64_t)count; i++)
+    addresses[i] = cpuElement(e, dtype, cpuAdvanceBy(e, sums, cpuIndex(e, i / perRow), pitch),
+                              cpuIndex(e, i % perRow * cpuWidth(results[0])));
+  addEarlierSums(tile, results, addresses, count);
+  if (tile->shape.epilogue) {
+    LLVMBasicBlockRef finishes = cpuBlock(e), stores = cpuBlock(e);
+    Value frame = cpuPointerField(e, offsetof(CpuTile, frame));
+    LLVMBuildCondBr(e->builder, LLVMBuildIsNull(e->builder, frame, ""), stores, finishes);
+    LLVMPositionBuilderAtEnd(e->builder, finishes);
+    emitEpilogue(tile, frame, results);
+    LLVMPositionBuilderAtEnd(e->builder, stores);
+  }
+  for (size_t i = 0; i < count; i++)
+    cpuWrite(e, dtype, results[i], addresses[i], nullptr);
+  LLVMBuildRetVoid(e->builder);
 }
 
 static void emitOuter(Tile *tile) {
@@ -99,6 +140,8 @@ static void emitOuter(Tile *tile) {
   Value *ahead = &tile->sums[tile->sumCount];
   prefetchPeriod(e, *ahead);
   *ahead = cpuAdvance(e, *ahead, cpuField(e, offsetof(CpuTile, prefetchAdvance)));
+  if (tile->shape.supply == CPU_CARRIED)
+    carryPeriod(tile);
   Value end = cpuOp(e, LLVMAdd, stretches.index, stretch);
   end = cpuIntrinsic(e, "llvm.smin", end, tile->depth, nullptr);
   CpuFor steps = cpuBeginFor(e, stretches.index, end, tile->sums, tile->sumCount);
@@ -122,7 +165,7 @@ static void emitDotSteps(Tile *tile, Value begin, Value end, bool isMasked) {
   for (int64_t row = 0; row < shape.rows; row++) {
     Value address = cpuElement(e, shape.rowDtype, tile->rows[row], k);
     if (!isMasked)
-      prefetch(e, cpuAdvance(e, address, ahead));
+      cpuPrefetch(e, cpuAdvance(e, address, ahead), CPU_FOR_LATER);
     Value elements = cpuRead(e, shape.rowDtype, tile->width, address, mask);
     accumulate(tile, row, cpuEmitCast(e, shape.rowDtype, shape.dtype, elements), units);
   }
@@ -163,6 +206,7 @@ void cpuEmitTile(CpuEmitter *e, CpuTileShape shape) {
   for (int64_t row = 0; row < shape.rows; row++) {
     Value index =
         row ? cpuIntrinsic(e, "llvm.smin", cpuIndex(e, row), last, nullptr) : cpuIndex(e, 0);
+    tile.rowNumbers[row] = index;
     tile.rows[row] = cpuAdvance(e, first, offsetOf(&tile, along, index));
   }
   for (size_t i = 0; i < tile.sumCount; i++)

@@ -36,6 +36,22 @@ static Value readSymbol(CpuScope *scope, const FxAtom *atom) {
   return *slot;
 }
 
+static size_t placeOf(CpuArguments buffers, int64_t buffer) {
+  size_t place = 0;
+  while (place < buffers.count && buffers.items[place] != buffer)
+    place++;
+  return place;
+}
+
+CpuArguments cpuNestBuffers(const ArrayNest *nest) {
+  CpuArguments buffers = {};
+  FX_EACH (expr, nest->exprs)
+    if (arrayIsAccess(*expr) && (*expr)->buffer >= 0 &&
+        placeOf(buffers, (*expr)->buffer) == buffers.count)
+      FX_PUSH(nest->graph->arena, buffers, (*expr)->buffer);
+  return buffers;
+}
+
 static Value readBase(CpuScope *scope, int64_t buffer) {
   CpuEmitter *e = scope->e;
   FxArena *arena = scope->nest->graph->arena;
@@ -46,10 +62,10 @@ static Value readBase(CpuScope *scope, int64_t buffer) {
   if (buffer < 0) {
     *slot = cpuPointerField(e, offsetof(CpuFrame, scratch) + ~buffer * sizeof(char *));
   } else {
-    Value number = readWord(e, offsetof(CpuFrame, arguments), (int64_t)scope->buffers->count);
+    Value number =
+        readWord(e, offsetof(CpuFrame, arguments), (int64_t)placeOf(scope->buffers, buffer));
     Value entry = cpuElement(e, FX_I64, cpuPointerField(e, offsetof(CpuFrame, buffers)), number);
     *slot = LLVMBuildLoad2(e->builder, LLVMTypeOf(e->argument), entry, "");
-    FX_PUSH(arena, *scope->buffers, buffer);
   }
   LLVMPositionBuilderAtEnd(e->builder, here);
   return *slot;
@@ -145,6 +161,17 @@ static Value emitWithin(CpuScope *scope, const ArrayExpr *expr) {
   return inside;
 }
 
+static void fetchAhead(CpuScope *scope, const ArrayExpr *access, Value first, bool isLoad) {
+  auto ahead = scope->nest->ahead;
+  FxSize step;
+  if (!ahead.loop || access->buffer < 0 || (isLoad && !ahead.fetchesLoads) ||
+      !arrayStride(scope->nest, access->size, ahead.loop, &step) || fxSizeIs(step, 0))
+    return;
+  Value distance = cpuSize(scope, fxSizeMul(step, fxNumber(ahead.steps)));
+  cpuPrefetch(scope->e, cpuElement(scope->e, access->dtype, first, distance),
+              isLoad ? CPU_FOR_READING : CPU_FOR_WRITING);
+}
+
 // One pointer if `stride` is set to 1 or to one that `isLoad` can shuffle; else one for each lane.
 static Value address(CpuScope *scope, const ArrayExpr *access, bool isLoad, int64_t *stride) {
   CpuEmitter *e = scope->e;
@@ -154,6 +181,8 @@ static Value address(CpuScope *scope, const ArrayExpr *access, bool isLoad, int6
     return cpuElement(e, access->dtype, base, emitSize(scope, access->size, true));
   }
   Value first = cpuElement(e, access->dtype, base, cpuSize(scope, access->size));
+  if (scope->vector && *stride == 1)
+    fetchAhead(scope, access, first, isLoad);
   if (*stride == 1 || (isLoad && *stride >= -1 && *stride <= cpuWidestShuffle))
     return first;
   Value offsets = cpuRamp(e, FX_I32, widthOf(scope), 0, *stride);

@@ -3,53 +3,70 @@
 
 #include <string.h>
 
-// With more rows than this, packing a panel pays even where tiles could read it in place.
-static constexpr int64_t mostRowsInPlace = 8;
 // Less depth than this would spend too much on adding up the sums of the blocks.
 static constexpr int64_t leastDepthBlock = 128;
 // With a block of fewer vectors of lanes, the rows would arrive too slowly from beyond the cache.
 static constexpr int64_t leastBlockUnits = 4;
 
-// Sets the blocks of depth, and returns how many panels a block of lanes should have.
-static int64_t chooseBlocks(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
+// Threads that each have the whole of a small weight keep to their own rows from step to step.
+static bool keepsRows(const CpuStep *step, const CpuMachine *machine, int64_t threads,
+                      const CpuWork *work) {
   auto matmul = &step->matmul;
-  int64_t depth = matmul->product.depth;
+  return matmul->areLanesInput && matmul->product.rows >= 2 * cpuRowGroup * threads &&
+         work->panels <= cpuMostPanels &&
+         step->lanes * matmul->product.depth * matmul->elementBytes <= machine->level2Bytes / 2;
+}
+
+// Each of these sets the blocks of depth, and returns how many panels a block of lanes should have.
+
+static int64_t keepResident(const CpuStep *step, int64_t panels, CpuWork *work) {
+  work->isResident = true;
+  work->depthBlock = cpuMax(1, step->matmul.product.depth);
+  return panels;
+}
+
+// Short blocks of depth go along the operand's own rows, as its memory does.
+static int64_t readInPlace(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
+  work->isInPlace = true;
+  work->depthBlock = step->matmul.product.rows < 4 ? cpuPrefetchPeriod / 2 : cpuPrefetchPeriod;
+  return machine->level1Bytes /
+         (step->matmul.product.rows * work->packedPitch * step->matmul.elementBytes);
+}
+
+static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
+  auto matmul = &step->matmul;
+  int64_t depth = matmul->product.depth, mostUnits = matmul->product.tiles.mostUnits;
   int64_t panelBytes = work->packedPitch * matmul->elementBytes;
-  if (work->isInPlace) {
-    // Short blocks of depth go along the operand's own rows, as its memory does.
-    work->depthBlock = mostRowsInPlace;
-    return machine->level1Bytes / 2 / (matmul->product.rows * panelBytes);
-  }
+  // Lanes that are the larger operand share the cache with those that are on their way.
+  bool areLanesLarger = matmul->pack.isCopy && step->lanes > matmul->product.rows;
+  int64_t room = machine->level2Bytes / (areLanesLarger ? 4 : 2);
   int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
-  int64_t fitting = machine->level2Bytes / 2 / ((depth + !depth) * panelBytes);
-  int64_t wanted = cpuMin(work->panels, leastBlockUnits / matmul->product.tiles.mostUnits);
-  if (work->fetchesLanes) {
-    fitting /= 2;
-    wanted = cpuMin(work->panels, widest);
-  }
-  work->isResident = !matmul->pack.isCopy || fitting >= wanted || depth <= leastDepthBlock;
-  if (work->isResident) {
-    work->depthBlock = depth + !depth;
-    return cpuMax(1, cpuMin(widest, fitting));
-  }
-  // Blocks are long in the direction that the larger operand lies in.
+  int64_t fitting = room / (cpuMax(1, depth) * panelBytes);
+  int64_t wanted = areLanesLarger ? widest : cpuCeilDiv(leastBlockUnits, mostUnits);
+  work->fetchesLanes = areLanesLarger;
+  if (!matmul->pack.isCopy || fitting >= cpuMin(work->panels, wanted) || depth <= leastDepthBlock)
+    return keepResident(step, cpuMax(1, cpuMin(widest, fitting)), work);
+
+  work->carries = matmul->supply == CPU_CARRIED;
+  work->fetchesLanes &= !work->carries;
+  // Blocks that are fetched are long in the direction that they lie in.
   bool isWide = work->fetchesLanes && matmul->pack.pitch == matmul->pack.matrix.depthStride;
   int64_t panels =
-      cpuMin(work->panels, isWide ? widest : 2 * leastBlockUnits / matmul->product.tiles.mostUnits);
-  int64_t most = cpuMax(leastDepthBlock, machine->level2Bytes / 4 / (panels * panelBytes));
-  work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
+      cpuMin(work->panels, isWide ? widest : cpuCeilDiv(2 * leastBlockUnits, mostUnits));
+  int64_t most = (work->carries ? room / 2 : machine->level2Bytes / 4) / (panels * panelBytes);
+  work->depthBlock = cpuEvenBlock(depth, cpuMax(leastDepthBlock, most), cpuPrefetchPeriod);
   return panels;
 }
 
 // Threads take lanes or rows, whichever leaves each with less to read.
-static void chooseChunks(const CpuStep *step, int64_t threads, bool keepsRows, CpuWork *work) {
+static void chooseChunks(const CpuStep *step, int64_t threads, bool maySplitLanes, CpuWork *work) {
   const CpuProduct *product = &step->matmul.product;
   double cycles = (double)step->batch * (double)(product->rows + 4) * (double)(product->depth + 8) *
                   (double)(work->units + 1) / 2;
   int64_t tasks = cpuTaskCount(cycles, INT64_MAX, threads);
   // Unless the panels stay, each chunk of rows packs them again.
   int64_t most = cpuMax(1, product->rows / (work->isResident ? cpuRowGroup : 8 * cpuRowGroup));
-  if (!keepsRows && step->batch * work->laneBlocks < tasks &&
+  if (maySplitLanes && step->batch * work->laneBlocks < tasks &&
       (step->lanes > product->rows || work->laneBlocks > 1 || most < threads ||
        work->units >= 2 * leastBlockUnits * threads))
     work->laneBlocks = cpuMax(1, cpuMin(work->panels, cpuRoundUp(work->laneBlocks, threads)));
@@ -77,7 +94,9 @@ static void sizeScratch(const CpuStep *step, const CpuMachine *machine, CpuWork 
   int64_t most = cpuMax(cpuRowGroup, machine->level2Bytes / 3 / (work->sumsPitch * bytes));
   work->rowBlock = work->isResident ? matmul->rowGroup : cpuEvenBlock(rows, most, matmul->rowGroup);
   work->panelBytes = cpuRoundUp(work->depthBlock, cpuTransposedRows) * work->packedPitch * bytes;
-  work->scratchBytes[CPU_PACKED] = panels * work->panelBytes;
+  work->scratchBytes[CPU_PACKED] = (1 + work->carries) * panels * work->panelBytes;
+  if (work->isResident && work->rowChunks > 1 && step->batch * work->laneBlocks > 1)
+    work->setupBytes = panels * work->panelBytes;
   work->scratchBytes[CPU_SUMS] = (work->rowBlock + cpuRowGroup) * work->sumsPitch * bytes;
   cpuSizeDots(step, work->leftovers, work);
   if (matmul->hasWindows)
@@ -89,26 +108,18 @@ CpuWork cpuDivideMatmul(const CpuStep *step, const CpuMachine *machine, int64_t 
   const CpuProduct *product = &matmul->product;
   if (product->rows <= 0)
     return (CpuWork){};
-  CpuWork work = {.packer = step,
-                  .isInPlace = matmul->isInPlace && product->rows <= mostRowsInPlace,
-                  .fetchesLanes = matmul->pack.isCopy && step->lanes > product->rows};
+  CpuWork work = {.packer = step};
   work.leftovers = matmul->dots.unit ? cpuLeftovers(step->lanes, product->tiles.unit) : 0;
   work.units = cpuCeilDiv(step->lanes - work.leftovers, product->tiles.unit);
   work.panels = cpuCeilDiv(work.units, product->tiles.mostUnits);
   work.packedPitch = (work.panels ? cpuCeilDiv(work.units, work.panels) : 1) * product->tiles.unit;
-  // Threads that each have the whole of a small weight keep to their own rows from step to step.
-  bool keepsRows = matmul->areLanesInput && product->rows >= 2 * cpuRowGroup * threads &&
-                   work.panels <= cpuMostPanels &&
-                   step->lanes * product->depth * matmul->elementBytes <= machine->level2Bytes / 2;
-  if (keepsRows) {
-    work.isResident = true;
-    work.fetchesLanes = false;
-    work.depthBlock = product->depth + !product->depth;
-  }
-  int64_t panels =
-      keepsRows ? cpuMostPanels : cpuMin(cpuMostPanels, chooseBlocks(step, machine, &work));
-  work.laneBlocks = cpuMax(1, cpuCeilDiv(work.panels, panels));
-  chooseChunks(step, threads, keepsRows, &work);
+  bool isWhole = keepsRows(step, machine, threads, &work);
+  bool isInPlace = matmul->supply && matmul->areLanesInput && product->rows <= cpuMostRowsInPlace;
+  int64_t panels = isWhole     ? keepResident(step, cpuMostPanels, &work)
+                   : isInPlace ? readInPlace(step, machine, &work)
+                               : fitToCaches(step, machine, &work);
+  work.laneBlocks = cpuMax(1, cpuCeilDiv(work.panels, cpuMin(cpuMostPanels, panels)));
+  chooseChunks(step, threads, !isWhole, &work);
   sizeScratch(step, machine, &work);
   return work;
 }

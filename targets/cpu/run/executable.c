@@ -92,7 +92,7 @@ static void *specialize(const CpuExecutable *executable, CpuSection section, con
 
 static void divideSteps(const CpuExecutable *executable, Instance *instance) {
   int64_t tasks = 0, scratch[CPU_SCRATCHES] = {};
-  const CpuWork *lastProduct = &(CpuWork){};
+  CpuWork *lastProduct = &(CpuWork){};
   instance->work = FX_NEW(&instance->arena, CpuWork, executable->stepCount);
   for (size_t i = 0; i < executable->stepCount; i++) {
     const CpuStep *step = &instance->steps[i];
@@ -100,6 +100,8 @@ static void divideSteps(const CpuExecutable *executable, Instance *instance) {
     if (step->batch > 0 && step->lanes > 0)
       *work = cpuRunner(step)->divide(step, executable->machine, instance->threads);
     cpuReusePanels(step, work, lastProduct);
+    if (step->kind == CPU_STEP_MATMUL && work->taskCount && !step->backsUp)
+      lastProduct->next = (typeof(work->next)){step, work};
     lastProduct = step->kind == CPU_STEP_MAP ? lastProduct : work;
     work->firstTask = tasks;
     tasks += work->taskCount;

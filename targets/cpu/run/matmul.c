@@ -3,51 +3,13 @@
 // scratch, and go straight to the epilogue. Where the whole depth does not fit, a block of rows
 // takes one block of depth at a time. Meanwhile the tiles fetch what comes next of the larger
 // operand.
-#include "targets/cpu/run/tiles.h"
+#include "targets/cpu/run/panels.h"
 
 // A group takes so few more rows along rather than leave them to a group of their own.
 static constexpr int64_t mostExtraRows = 8;
-// A matrix whose lanes are contiguous is packed this many steps of depth at a time.
-static constexpr int64_t slicedDepth = 16;
 
-// A block of lanes of one matrix of the batch.
-typedef struct Block {
-  const CpuStep *step;
-  const CpuWork *work;
-  CpuWorker *worker;
-  int64_t batch;
-  CpuRange panels, lanes;
-  int64_t starts[cpuMostPanels + 1]; // The first lane of each panel, and the end of the last.
-  CpuAhead ahead;
-} Block;
-
-static bool hasLeftovers(const Block *block) {
+static bool hasLeftovers(const CpuBlock *block) {
   return block->work->leftovers && block->lanes.end == block->step->lanes;
-}
-
-// A partial vector is always packed: in place it would read past the end.
-static bool isPacked(const Block *block, CpuRange lanes) {
-  return !block->work->isInPlace || lanes.end & (block->step->matmul.product.tiles.unit - 1);
-}
-
-static void pack(const Block *block, CpuRange depth) {
-  auto matmul = &block->step->matmul;
-  const CpuPack *pack = &matmul->pack;
-  int64_t pitch = block->work->packedPitch, bytes = matmul->elementBytes;
-  // The source is read in its own order, as nearly as the panels allow.
-  bool isSliced =
-      pack->isCopy && pack->pitch == pack->matrix.depthStride && cpuLength(block->panels) > 1;
-  int64_t slice = isSliced ? slicedDepth : cpuLength(depth);
-  int64_t first = block->work->isInPlace ? cpuLength(block->panels) - 1 : 0;
-  for (int64_t k = depth.begin; k < depth.end; k += slice)
-    for (int64_t i = first; i < cpuLength(block->panels); i++) {
-      CpuRange lanes = {block->starts[i], block->starts[i + 1]};
-      char *memory = block->worker->scratch[CPU_PACKED] + i * block->work->panelBytes +
-                     (k - depth.begin) * pitch * bytes;
-      if (isPacked(block, lanes))
-        cpuPackPanel(block->worker, pack, (CpuPanel){memory, pitch, bytes}, lanes,
-                     (CpuRange){k, cpuMin(depth.end, k + slice)});
-    }
 }
 
 static void listOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets) {
@@ -60,16 +22,49 @@ static void listOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offset
   }
 }
 
-static int64_t tileCount(const Block *block, int64_t rows) {
+static int64_t tileCount(const CpuBlock *block, int64_t rows) {
   const CpuTiles *tiles = &block->step->matmul.product.tiles;
   int64_t height = tiles->tall[block->work->packedPitch / tiles->unit].rows;
   return height ? cpuLength(block->panels) * cpuCeilDiv(rows, height) : 0;
 }
 
+static CpuRange chunksOf(const CpuStep *step, const CpuWork *work, int64_t task) {
+  return cpuShare(step->batch * work->laneBlocks * work->rowChunks, 1, task, work->taskCount);
+}
+
+static CpuRange rowsOf(const CpuStep *step, const CpuWork *work, int64_t chunk) {
+  return cpuShare(step->matmul.product.rows, work->rowGranule, chunk % work->rowChunks,
+                  work->rowChunks);
+}
+
+// The weights that this thread reads first in the next matmul.
+static CpuAhead nextStep(const CpuBlock *block, int64_t rows, CpuRange depth) {
+  auto next = block->work->next;
+  CpuWorker *worker = block->worker;
+  auto matmul = &next.step->matmul;
+  int64_t task = cpuOwnTasks(next.work, worker->member, worker->teamSize).begin;
+  int64_t chunk = chunksOf(next.step, next.work, task).begin;
+  CpuBlock first = {next.step, next.work, worker};
+  cpuOpenBlock(&first, chunk / next.work->rowChunks);
+  const CpuMatrix *matrix = &matmul->pack.matrix;
+  CpuRange part = first.lanes;
+  if (!matmul->areLanesInput || !matmul->pack.isCopy) {
+    if (matmul->hasWindows)
+      return (CpuAhead){};
+    matrix = &matmul->product.matrix;
+    part = rowsOf(next.step, next.work, chunk);
+    part.end = cpuMin(part.end, part.begin + matmul->rowGroup);
+  }
+  return cpuAhead(matrix, cpuMatrixAt(worker, matrix, first.batch, part.begin, 0), cpuLength(part),
+                  next.work->depthBlock, tileCount(block, rows), cpuLength(depth));
+}
+
 // What is packed after `depth` of this block: more of its depth, or the start of the next block.
-static CpuAhead nextLanes(const Block *block, int64_t rows, CpuRange depth) {
+static CpuAhead nextLanes(const CpuBlock *block, int64_t rows, CpuRange depth) {
   auto matmul = &block->step->matmul;
   bool isLast = depth.end == matmul->product.depth;
+  if (isLast && block->lastRow)
+    return nextStep(block, rows, depth);
   const char *start =
       cpuMatrixAt(block->worker, &matmul->pack.matrix, block->batch,
                   isLast ? block->lanes.end : block->lanes.begin, isLast ? 0 : depth.end);
@@ -80,8 +75,10 @@ static CpuAhead nextLanes(const Block *block, int64_t rows, CpuRange depth) {
 }
 
 // The group after `rows`, which are of the block `all`.
-static CpuAhead nextRows(const Block *block, CpuRange all, CpuRange rows, CpuRange depth) {
+static CpuAhead nextRows(const CpuBlock *block, CpuRange all, CpuRange rows, CpuRange depth) {
   const CpuProduct *product = &block->step->matmul.product;
+  if (rows.end == block->lastRow && depth.end == product->depth)
+    return nextStep(block, cpuLength(rows), depth);
   bool turns = rows.end == all.end && depth.end < product->depth;
   int64_t row = turns ? all.begin : rows.end;
   int64_t k = turns ? depth.end : rows.end == all.end ? 0 : depth.begin;
@@ -91,42 +88,54 @@ static CpuAhead nextRows(const Block *block, CpuRange all, CpuRange rows, CpuRan
                   tileCount(block, cpuLength(rows)), cpuLength(depth));
 }
 
-static void multiply(Block *block, CpuRange rows, CpuRange depth, char *sums) {
+// The lane up to which tiles run the epilogue themselves.
+static int64_t finishedLanes(const CpuBlock *block) {
   auto matmul = &block->step->matmul;
-  const CpuMatrix *matrix = &matmul->product.matrix, *source = &matmul->pack.matrix;
+  int64_t panels = cpuLength(block->panels);
+  if (!matmul->finishesInTiles || !panels)
+    return block->lanes.begin;
+  bool isPartial = block->starts[panels] & (matmul->product.tiles.unit - 1);
+  return block->starts[panels - isPartial];
+}
+
+static void multiply(const CpuBlock *block, CpuRange rows, CpuRange depth, char *sums,
+                     CpuAhead *ahead, CpuCargo *cargo) {
+  auto matmul = &block->step->matmul;
+  const CpuMatrix *matrix = &matmul->product.matrix;
   const CpuWork *work = block->work;
-  const CpuWorker *worker = block->worker;
+  CpuWorker *worker = block->worker;
   int64_t bytes = matmul->elementBytes, rowOffsets[3 * cpuRowGroup];
+  int64_t finished = depth.end == matmul->product.depth ? finishedLanes(block) : 0;
   const char *first = cpuMatrixAt(worker, matrix, block->batch, rows.begin, depth.begin);
   CpuTile tile = {.depth = cpuLength(depth),
                   .accumulates = depth.begin,
                   .rowStride = matrix->stride,
                   .depthStride = matrix->depthStride,
                   .sumPitch = work->sumsPitch * bytes};
+  worker->frame.arguments = worker->arguments + block->step->call.arguments;
   if (matmul->hasWindows) {
     listOffsets(&matmul->rowWalk, rows, rowOffsets);
     tile.depthOffsets = (const int64_t *)worker->scratch[CPU_SCORES] + depth.begin;
   }
   for (int64_t i = 0; i < cpuLength(block->panels); i++) {
-    CpuRange lanes = {block->starts[i], block->starts[i + 1]};
+    CpuRange lanes = cpuPanelLanes(block, i);
     tile.rows = first;
+    tile.row = rows.begin;
+    tile.lane = lanes.begin;
+    tile.frame = lanes.end <= finished ? &worker->frame : nullptr;
     tile.rowOffsets = matmul->hasWindows ? rowOffsets : nullptr;
     tile.rowCount = cpuLength(rows);
     tile.sums = sums + (lanes.begin - block->lanes.begin) * bytes;
-    if (isPacked(block, lanes)) {
-      tile.lanes = worker->scratch[CPU_PACKED] + i * work->panelBytes;
-      tile.lanePitch = work->packedPitch * bytes;
-    } else {
-      tile.lanes = cpuMatrixAt(worker, source, block->batch, lanes.begin, depth.begin);
-      tile.lanePitch = source->depthStride;
-    }
+    cpuAimAtPanel(block, i, depth, &tile);
+    if (cargo)
+      cpuLoadCargo(cargo, i, &tile);
     const CpuTiles *tiles = &matmul->product.tiles;
-    cpuRunTiles(worker, tiles, cpuCeilDiv(cpuLength(lanes), tiles->unit), &tile, &block->ahead);
+    cpuRunTiles(worker, tiles, cpuCeilDiv(cpuLength(lanes), tiles->unit), &tile, ahead);
   }
 }
 
 // Has dot tiles compute the last lanes, and puts their sums beside the others.
-static void addLeftovers(const Block *block, CpuRange rows, char *sums) {
+static void addLeftovers(const CpuBlock *block, CpuRange rows, char *sums) {
   const CpuWork *work = block->work;
   const char *dots = block->worker->scratch[CPU_TOTALS];
   cpuRunDots(block->worker, block->step, work->leftovers, rows);
@@ -140,12 +149,15 @@ static void addLeftovers(const Block *block, CpuRange rows, char *sums) {
     }
 }
 
-static void finish(const Block *block, CpuRange rows, char *sums) {
+static void finish(const CpuBlock *block, CpuRange rows, char *sums) {
   CpuWorker *worker = block->worker;
+  CpuRange lanes = {finishedLanes(block), block->lanes.end};
+  if (!cpuLength(lanes))
+    return;
   if (hasLeftovers(block))
     addLeftovers(block, rows, sums);
   worker->frame.ranges[ARRAY_ROWS] = rows;
-  worker->frame.ranges[ARRAY_LANES] = block->lanes;
+  worker->frame.ranges[ARRAY_LANES] = lanes;
   int64_t first = rows.begin * block->work->sumsPitch + block->lanes.begin;
   cpuAimScratch(worker, CPU_SUMS, sums, first * block->step->matmul.elementBytes);
   cpuCallKernel(worker, block->step->call);
@@ -156,23 +168,25 @@ static CpuRange takeRows(int64_t row, int64_t end, int64_t count) {
   return (CpuRange){row, end - row <= count + mostExtraRows ? end : row + count};
 }
 
-static void runRowBlock(Block *block, CpuRange all) {
+static void runRowBlock(const CpuBlock *block, CpuRange all, CpuAhead *ahead) {
   auto matmul = &block->step->matmul;
   const CpuWork *work = block->work;
   int64_t whole = matmul->product.depth;
   for (int64_t k = 0; k < whole + !whole; k += work->depthBlock) {
     CpuRange depth = {k, cpuMin(whole, k + work->depthBlock)};
     if (!work->isResident)
-      pack(block, depth);
-    if (!work->isResident && work->fetchesLanes && !work->isInPlace)
-      block->ahead = nextLanes(block, cpuLength(all), depth);
+      cpuPackBlock(block, depth);
+    if (!work->isResident && work->fetchesLanes)
+      *ahead = nextLanes(block, cpuLength(all), depth);
+    CpuCargo cargo;
+    bool carries = cpuChooseCargo(block, all, depth, &cargo);
     for (CpuRange rows = {.end = all.begin}; rows.end < all.end;) {
       rows = takeRows(rows.end, all.end, matmul->rowGroup);
-      if (!work->fetchesLanes && !matmul->hasWindows)
-        block->ahead = nextRows(block, all, rows, depth);
+      if (!work->fetchesLanes && !work->isInPlace && !matmul->hasWindows)
+        *ahead = nextRows(block, all, rows, depth);
       char *sums = block->worker->scratch[CPU_SUMS] +
                    (rows.begin - all.begin) * work->sumsPitch * matmul->elementBytes;
-      multiply(block, rows, depth, sums);
+      multiply(block, rows, depth, sums, ahead, carries ? &cargo : nullptr);
       if (depth.end == whole)
         finish(block, rows, sums);
     }
@@ -180,26 +194,21 @@ static void runRowBlock(Block *block, CpuRange all) {
 }
 
 // Fills the scratch with what serves all rows.
-static void prepare(const Block *block) {
+static void prepare(const CpuBlock *block) {
   if (block->work->isResident)
-    pack(block, (CpuRange){0, block->step->matmul.product.depth});
+    cpuPackBlock(block, (CpuRange){0, block->step->matmul.product.depth});
   if (hasLeftovers(block))
     cpuPackDots(block->worker, block->step,
                 (CpuRange){block->lanes.end - block->work->leftovers, block->lanes.end});
 }
 
-static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, CpuWorker *worker) {
+static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, bool isLast,
+                     CpuWorker *worker) {
   const CpuProduct *product = &step->matmul.product;
   int64_t number = chunk / work->rowChunks;
-  Block block = {step, work, worker, number / work->laneBlocks,
-                 cpuShare(work->panels, 1, number % work->laneBlocks, work->laneBlocks)};
-  for (int64_t i = 0; work->panels && i <= cpuLength(block.panels); i++)
-    block.starts[i] = cpuShare(step->lanes - work->leftovers, product->tiles.unit,
-                               block.panels.begin + i, work->panels)
-                          .begin;
-  block.lanes.begin = block.starts[0];
-  block.lanes.end =
-      block.panels.end < work->panels ? block.starts[cpuLength(block.panels)] : step->lanes;
+  CpuRange rows = rowsOf(step, work, chunk);
+  CpuBlock block = {step, work, worker, isLast ? rows.end : 0};
+  cpuOpenBlock(&block, number);
   worker->frame.ranges[ARRAY_BATCH] = (CpuRange){block.batch, block.batch + 1};
   if (step->matmul.hasWindows && worker->packedStep != step)
     listOffsets(&step->matmul.depthWalk, (CpuRange){0, product->depth},
@@ -207,22 +216,22 @@ static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, Cp
   if (!cpuHasPacked(worker, work->packer, number))
     prepare(&block);
 
-  CpuRange rows =
-      cpuShare(product->rows, work->rowGranule, chunk % work->rowChunks, work->rowChunks);
+  CpuAhead ahead = {};
   if (work->isResident && work->fetchesLanes)
-    block.ahead = nextLanes(&block, cpuLength(rows), (CpuRange){0, product->depth});
+    ahead = nextLanes(&block, cpuLength(rows), (CpuRange){0, product->depth});
   for (CpuRange part = {.end = rows.begin}; part.end < rows.end;) {
     part = takeRows(part.end, rows.end, work->rowBlock);
-    runRowBlock(&block, part);
+    runRowBlock(&block, part, &ahead);
   }
 }
 
 static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker) {
   worker->frame.parameters[CPU_SUMS_PITCH] = work->sumsPitch;
-  CpuRange chunks =
-      cpuShare(step->batch * work->laneBlocks * work->rowChunks, 1, task, work->taskCount);
+  CpuRange chunks = chunksOf(step, work, task);
+  bool isLast =
+      work->next.step && task + 1 == cpuOwnTasks(work, worker->member, worker->teamSize).end;
   for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++)
-    runChunk(step, work, chunk, worker);
+    runChunk(step, work, chunk, isLast && chunk + 1 == chunks.end, worker);
 }
 
 const CpuStepRunner cpuMatmulRunner = {cpuDivideMatmul, run};

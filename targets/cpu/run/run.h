@@ -42,25 +42,41 @@ void cpuReturnWorkspace(CpuWorkspace workspace);
 typedef struct CpuWork {
   int64_t firstTask, taskCount; // Tasks are numbered through the launch.
   int64_t scratchBytes[CPU_SCRATCHES];
+  int64_t setupBytes; // What a thread must fetch before it can help with another's tasks.
   // For a contraction. Lanes come in blocks of panels, and rows in chunks of blocks.
   int64_t units, leftovers, panels, laneBlocks;
-  int64_t rowBlock, rowChunks, rowGranule, depthBlock;
+  int64_t rowBlock, rowChunks, rowGranule, bands, depthBlock;
   int64_t packedPitch, sumsPitch; // In elements.
   int64_t panelBytes;
   const CpuStep *packer; // The first of a row of steps that pack the same panels.
+  struct {
+    const CpuStep *step;
+    const struct CpuWork *work;
+  } next; // The matmul whose weights tiles start to fetch, as they run out of their own.
   bool isInPlace;
   bool isResident;   // The panels of a block are packed over the whole depth.
   bool fetchesLanes; // Tiles fetch what will be packed, and not rows.
+  bool carries;      // Tiles pack the next block, into the other half of the scratch.
 } CpuWork;
+
+// The panels that tiles pack for later, as bits.
+typedef struct CpuCarried {
+  const CpuStep *step;
+  int64_t number;
+  uint64_t panels;
+} CpuCarried;
 
 // One thread of a launch.
 typedef struct CpuWorker {
   CpuFrame frame;
   const CpuCode *code;
   const int64_t *arguments;
+  int64_t member, teamSize;
   char *scratch[CPU_SCRATCHES];
   const CpuStep *packedStep; // Which step's block is in the scratch CPU_PACKED.
   int64_t packedBlock;
+  CpuCarried carried;
+  bool isInSecondHalf; // Of that scratch, where tiles carry.
 } CpuWorker;
 
 static inline void cpuCallKernel(CpuWorker *worker, CpuCall call) {
@@ -75,6 +91,11 @@ static inline CpuRange cpuShare(int64_t count, int64_t granule, int64_t part, in
   int64_t granules = cpuCeilDiv(count, granule);
   return (CpuRange){cpuMin(count, granules * part / parts * granule),
                     cpuMin(count, granules * (part + 1) / parts * granule)};
+}
+
+// The run of tasks that is a thread's own.
+static inline CpuRange cpuOwnTasks(const CpuWork *work, int64_t member, int64_t teamSize) {
+  return cpuShare(work->taskCount, 1, member, teamSize);
 }
 
 // What each kind of step does.

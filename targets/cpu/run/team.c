@@ -7,11 +7,14 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <time.h>
 
 // About a microsecond: what it costs to hand a task to another core and get its results back.
 static constexpr double leastTaskCycles = 4000;
 // Spare tasks even out threads that run at different speeds.
 static constexpr int64_t tasksPerThread = 16;
+static constexpr int64_t handoverNanoseconds = 1000;
+static constexpr int64_t bytesPerNanosecond = 8; // From the cache of another core.
 static constexpr int spinsBeforeYielding = 4000;
 
 const CpuStepRunner *cpuRunner(const CpuStep *step) {
@@ -55,14 +58,33 @@ static void relax() {
 #endif
 }
 
+static bool isDone(Team *team, int64_t count) {
+  return atomic_load_explicit(&team->done.value, memory_order_acquire) >= count;
+}
+
 static void awaitTasks(Team *team, int64_t count) {
-  for (int spins = 0; atomic_load_explicit(&team->done.value, memory_order_acquire) < count;)
+  for (int spins = 0; !isDone(team, count);)
     if (spins < spinsBeforeYielding) {
       spins++;
       relax();
     } else {
       sched_yield();
     }
+}
+
+static int64_t nanoseconds() {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+// Waits for the others about as long as it would take to start helping them.
+static bool endsSoon(Team *team, const CpuWork *work) {
+  int64_t deadline = nanoseconds() + handoverNanoseconds + work->setupBytes / bytesPerNanosecond;
+  while (!isDone(team, work->firstTask + work->taskCount))
+    if (nanoseconds() > deadline)
+      return false;
+  return true;
 }
 
 // Numbers only grow, so no cursor is ever reset, and a thread that lags finds its step taken.
@@ -76,28 +98,32 @@ static bool claimTask(Counter *cursor, CpuRange range, int64_t *task) {
   return true;
 }
 
-// Returns how many tasks this thread did.
-static int64_t takeTasks(Team *team, int64_t member, const CpuStep *step, const CpuWork *work,
-                         CpuWorker *worker) {
+// Does what is left of one thread's run of the tasks of step `number`, or all if `owner` is -1.
+static void takeTasks(Team *team, size_t number, int64_t owner, CpuWorker *worker) {
+  const CpuStep *step = &team->run->steps[number];
+  const CpuWork *work = &team->run->work[number];
   // After a failure tasks are only counted, so that no later step writes into an input.
-  bool isSkipped =
-      atomic_load_explicit(&team->failure.value, memory_order_relaxed) ||
-      (step->backsUp && team->retried.value != step - team->run->steps - step->backsUp + 1);
-  if (team->size == 1 || work->taskCount == 1) {
-    for (int64_t task = 0; task < work->taskCount && !isSkipped; task++)
-      cpuRunner(step)->run(step, work, task, worker);
-    return work->taskCount;
-  }
-  int64_t count = 0, task;
-  for (int64_t i = 0; i < team->size; i++) {
-    int64_t owner = (member + i) % team->size;
-    CpuRange own = cpuShare(work->taskCount, 1, owner, team->size);
+  bool isSkipped = atomic_load_explicit(&team->failure.value, memory_order_relaxed) ||
+                   (step->backsUp && team->retried.value != (int64_t)number - step->backsUp + 1);
+  int64_t count = 0;
+  if (owner < 0) {
+    for (; count < work->taskCount; count++)
+      if (!isSkipped)
+        cpuRunner(step)->run(step, work, count, worker);
+  } else {
+    CpuRange own = cpuOwnTasks(work, owner, team->size);
     own = (CpuRange){work->firstTask + own.begin, work->firstTask + own.end};
-    for (; claimTask(&team->cursors[owner], own, &task); count++)
+    for (int64_t task; claimTask(&team->cursors[owner], own, &task); count++)
       if (!isSkipped)
         cpuRunner(step)->run(step, work, task - work->firstTask, worker);
   }
-  return count;
+  if (worker->frame.failure == cpuRetry)
+    team->retried.value = (int64_t)number + 1;
+  else if (worker->frame.failure)
+    team->failure.value = worker->frame.failure;
+  worker->frame.failure = 0;
+  if (count)
+    atomic_fetch_add_explicit(&team->done.value, count, memory_order_release);
 }
 
 static void join(void *data) {
@@ -106,6 +132,8 @@ static void join(void *data) {
   // The caller is sure to come, so steps of one task are left to it.
   int64_t member = pthread_equal(pthread_self(), team->caller) ? 0 : ++team->arrivals.value;
   CpuWorker worker = run->worker;
+  worker.member = member;
+  worker.teamSize = team->size;
   for (size_t slot = 0; slot < CPU_SCRATCHES; slot++)
     worker.scratch[slot] += member * run->scratchBytes;
   for (size_t i = 0; i < run->stepCount; i++) {
@@ -113,14 +141,11 @@ static void join(void *data) {
     if (work->taskCount <= (member ? 1 : 0))
       continue;
     awaitTasks(team, work->firstTask);
-    int64_t count = takeTasks(team, member, &run->steps[i], work, &worker);
-    if (worker.frame.failure == cpuRetry)
-      team->retried.value = (int64_t)i + 1;
-    else if (worker.frame.failure)
-      team->failure.value = worker.frame.failure;
-    worker.frame.failure = 0;
-    if (count)
-      atomic_fetch_add_explicit(&team->done.value, count, memory_order_release);
+    bool isShared = team->size > 1 && work->taskCount > 1;
+    takeTasks(team, i, isShared ? member : -1, &worker);
+    if (isShared && !endsSoon(team, work))
+      for (int64_t other = 1; other < team->size; other++)
+        takeTasks(team, i, (member + other) % team->size, &worker);
   }
 }
 

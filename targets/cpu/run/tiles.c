@@ -60,6 +60,7 @@ void cpuRunTiles(const CpuWorker *worker, const CpuTiles *tiles, int64_t units, 
     takeShare(ahead, tile);
     ((CpuTileKernel *)worker->code->kernels[code.kernel])(tile);
     tile->rowCount -= code.rows;
+    tile->row += code.rows;
     tile->rows += code.rows * tile->rowStride;
     tile->sums += code.rows * tile->sumPitch;
     if (tile->rowOffsets)

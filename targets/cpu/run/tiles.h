@@ -3,8 +3,6 @@
 
 #include "targets/cpu/run/run.h"
 
-constexpr int64_t cpuCacheLine = 64;
-
 // Cuts `count` into equal blocks of at most about `most`.
 static inline int64_t cpuEvenBlock(int64_t count, int64_t most, int64_t granule) {
   return cpuRoundUp(cpuCeilDiv(count + !count, cpuCeilDiv(count + !count, most)), granule);

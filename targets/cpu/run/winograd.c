@@ -20,7 +20,9 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *machine, int64_t th
   work.panels = cpuCeilDiv(step->lanes, work.packedPitch);
   work.depthBlock = cpuEvenBlock(product->depth, fitting, cpuPrefetchPeriod / 2);
   work.rowChunks = cpuCeilDiv(product->rows, fitting);
-  if (work.panels % threads && product->rows >= threads * cpuRowGroup)
+  // Where filters are few, each thread transforms them all and keeps to its own band of the image.
+  work.bands = product->rows >= threads * step->lanes ? threads : 1;
+  if (work.bands > 1 || (work.panels % threads && product->rows >= threads * cpuRowGroup))
     work.rowChunks = cpuRoundUp(work.rowChunks, threads);
   work.rowBlock = cpuCeilDiv(product->rows, work.rowChunks) + 2;
   double cycles =
@@ -130,10 +132,10 @@ static void run(const CpuStep *step, const CpuWork *work, int64_t number, CpuWor
   CpuRange chunks = cpuShare(work->panels * work->rowChunks, 1, number, work->taskCount);
   worker->frame.ranges[ARRAY_BATCH] = (CpuRange){0, 1};
   // Filters of one block are transformed once for all squares; else the squares are what is kept.
-  bool keepsFilters = product->depth <= work->depthBlock;
+  int64_t parts = product->depth <= work->depthBlock ? work->rowChunks / work->bands : 1;
   for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
-    int64_t panel = keepsFilters ? chunk / work->rowChunks : chunk % work->panels;
-    int64_t part = keepsFilters ? chunk % work->rowChunks : chunk / work->panels;
+    int64_t panel = chunk / parts % work->panels;
+    int64_t part = chunk / parts / work->panels * parts + chunk % parts;
     Task task = {step, work, worker, cpuShare(step->lanes, work->packedPitch, panel, work->panels),
                  cpuShare(product->rows, 2, part, work->rowChunks)};
     for (int64_t k = 0; k < product->depth; k += work->depthBlock) {

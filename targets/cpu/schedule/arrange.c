@@ -5,6 +5,8 @@
 
 // Threads share the outer loops of a map that have at least this many positions.
 static constexpr double sharedPositions = 256;
+// A processor waits for one store's line after another, unless they are fetched some way ahead.
+static constexpr int64_t storesAhead = 128;
 
 static ArrayLoop *vectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet candidates) {
   ArrayLoop *chosen = cpuVectorize(nest, machine, candidates);
@@ -45,8 +47,13 @@ void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, bool isOrdered) {
   }
   const ArrayLoop *vector = vectorize(nest, machine, candidates);
   arrayMoveInside(loops, vector ? vector->bit : 0);
+  nest->ahead.loop = vector;
+  nest->ahead.steps = storesAhead;
   FX_EACH (expr, nest->exprs)
-    outer &= (*expr)->loops ? (*expr)->uses : outer;
+    if ((*expr)->loops) {
+      outer &= (*expr)->uses;
+      nest->ahead.loop = nullptr;
+    }
   arrayMoveInside(loops, ~outer);
 
   size_t shared = 0;
@@ -82,6 +89,10 @@ bool cpuArrangeBlock(ArrayNest *nest, const CpuMachine *machine, int64_t laneGra
   }
   if (!rowGranule && areRowsInside)
     arrayMoveInside(rows, longest->bit);
+
+  // An epilogue fetches for its next call.
+  if (rowGranule && rows->count)
+    nest->ahead = (typeof(nest->ahead)){rows->items[rows->count - 1], cpuRowGroup, true};
 
   addRange(nest, ARRAY_BATCH, nest->groups[ARRAY_BATCH].count, 1);
   if (areRowsInside)

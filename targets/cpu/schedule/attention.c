@@ -72,17 +72,19 @@ const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *
   const ArrayNode *attention = node->fused->node;
   FxDtype dtype = attention->dtype == FX_F64 ? FX_F64 : FX_F32;
   CpuOperand keys = {attention->operands[1], false}, values = {attention->operands[2], true};
-  CpuMatrix ofKeys = cpuMatrix(schedule, keys), ofValues = cpuMatrix(schedule, values);
+  CpuMatrix ofKeys = cpuMatrix(schedule, cpuPlace(schedule, keys));
+  CpuMatrix ofValues = cpuMatrix(schedule, cpuPlace(schedule, values));
   FxSize queries = attention->shape[2];
   CpuEpilogue epilogue = {node, into, {attention, false}, dtype, .rowGranule = cpuRowGranule};
   CpuStep step = {CPU_STEP_ATTENTION, cpuWord(schedule, fxSizeProduct(attention->shape, 2)),
-                  cpuWord(schedule, queries), cpuEpilogue(schedule, &epilogue)};
+                  cpuWord(schedule, queries),
+                  cpuAddCall(schedule, cpuEpilogue(schedule, &epilogue))};
   step.attention.scores =
       cpuProduct(schedule, keys, ofKeys, queries, (CpuTileShape){.dtype = dtype});
   step.attention.values =
       cpuProduct(schedule, values, ofValues, queries, (CpuTileShape){.dtype = dtype});
-  step.attention.pack =
-      cpuPack(schedule, (CpuOperand){attention->operands[0], false}, dtype, false);
+  step.attention.pack = cpuPack(
+      schedule, cpuPlace(schedule, (CpuOperand){attention->operands[0], false}), dtype, false);
   step.attention.softmax = softmax(schedule, attention, dtype);
   step.attention.elementBytes = (int64_t)fxDtypeBytes(dtype);
   step.attention.isCausal = attention->integer;

@@ -44,10 +44,11 @@ static FxSize innermostStride(const ArrayNest *nest, const ArrayExpr *load, Arra
              : fxNumber(0);
 }
 
-static CpuPlacement placeNest(const ArrayNest *nest) {
+CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand) {
+  const ArrayNest *nest = readOperand(schedule, operand);
   const ArrayExpr *load = nest->root;
-  CpuPlacement placement = {
-      .isWalked = load->op == ARRAY_LOAD && !load->operands[0], fxNumber(1), fxNumber(1)};
+  CpuPlacement placement = {operand, nest, .isWalked = load->op == ARRAY_LOAD && !load->operands[0],
+                            fxNumber(1), fxNumber(1)};
   for (size_t group = 0; group < ARRAY_GROUPS; group++)
     placement.isWalked &= nest->groups[group].count <= cpuMostWalkedAxes;
   FX_EACH (expr, nest->exprs)
@@ -62,10 +63,6 @@ static CpuPlacement placeNest(const ArrayNest *nest) {
   placement.depthStride = innermostStride(nest, load, ARRAY_ROWS);
   placement.buffer = load->buffer;
   return placement;
-}
-
-CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand) {
-  return placeNest(readOperand(schedule, operand));
 }
 
 static int64_t inBytes(CpuSchedule *schedule, const ArrayNest *nest, FxSize elements) {
@@ -97,24 +94,14 @@ static CpuMatrix locate(CpuSchedule *schedule, const ArrayNest *nest) {
                      .batch = walkOf(schedule, nest, ARRAY_BATCH)};
 }
 
-static CpuMatrix matrixOf(CpuSchedule *schedule, const ArrayNest *nest) {
-  CpuPlacement placement = placeNest(nest);
-  CpuMatrix matrix = locate(schedule, nest);
-  matrix.stride = inBytes(schedule, nest, placement.laneStride);
-  matrix.depthStride = inBytes(schedule, nest, placement.depthStride);
-  return matrix;
+CpuMatrix cpuWalks(CpuSchedule *schedule, CpuPlacement placement, CpuWalk *rows, CpuWalk *depth) {
+  *rows = walkOf(schedule, placement.nest, ARRAY_LANES);
+  *depth = walkOf(schedule, placement.nest, ARRAY_ROWS);
+  return locate(schedule, placement.nest);
 }
 
-CpuMatrix cpuWalks(CpuSchedule *schedule, CpuOperand operand, CpuWalk *rows, CpuWalk *depth) {
-  const ArrayNest *nest = readOperand(schedule, operand);
-  *rows = walkOf(schedule, nest, ARRAY_LANES);
-  *depth = walkOf(schedule, nest, ARRAY_ROWS);
-  return locate(schedule, nest);
-}
-
-CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand) {
-  ArrayNest *nest = readOperand(schedule, operand);
-  CpuPlacement placement = placeNest(nest);
+CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuPlacement placement) {
+  CpuOperand operand = placement.operand;
   ArrayNode copy = *operand.node;
   if (!placement.isStrided) {
     size_t order[arrayMostAxes];
@@ -125,9 +112,12 @@ CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand) {
       order[copy.rank - 1] = copy.rank - 2;
     }
     copy.tensor = cpuScheduleMap(schedule, operand.node, cpuAllocate(schedule, &copy, order));
-    nest = readOperand(schedule, (CpuOperand){&copy, operand.areLanesLast});
+    placement = cpuPlace(schedule, (CpuOperand){&copy, operand.areLanesLast});
   }
-  return matrixOf(schedule, nest);
+  CpuMatrix matrix = locate(schedule, placement.nest);
+  matrix.stride = inBytes(schedule, placement.nest, placement.laneStride);
+  matrix.depthStride = inBytes(schedule, placement.nest, placement.depthStride);
+  return matrix;
 }
 
 // The rows of an outer tile: as many as the registers hold, beside its lanes and a broadcast.
@@ -150,7 +140,8 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
   const CpuMachine *machine = schedule->machine;
   bool isDot = shape.kind == CPU_DOT;
   CpuTiles tiles = {isDot ? 1 : cpuLanes(machine, shape.dtype),
-                    isDot ? (machine->registers - 1) / (cpuDotRows + 1) : machine->registers / 8};
+                    isDot ? (machine->registers - 1) / (cpuDotRows + 1)
+                          : cpuMin(4, machine->registers / 5)};
   tiles.mostUnits = shape.units ? shape.units : tiles.mostUnits;
   int64_t least = 1, most = tiles.mostUnits;
   if (!lanes.terms) {
@@ -178,22 +169,21 @@ CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, 
                       cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes)};
 }
 
-CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot) {
-  ArrayNest *nest = readOperand(schedule, operand);
-  CpuPlacement placement = placeNest(nest);
+CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bool isDot) {
+  CpuOperand operand = placement.operand;
   bool transposes = !fxSizeIs(isDot ? placement.depthStride : placement.laneStride, 1);
   if (placement.isStrided &&
       (!transposes || (cpuLanes(schedule->machine, dtype) >= cpuTransposedRows &&
                        fxSizeIs(isDot ? placement.laneStride : placement.depthStride, 1)))) {
     CpuCopyShape shape = {operand.node->dtype, dtype, transposes};
-    CpuMatrix matrix = matrixOf(schedule, nest);
+    CpuMatrix matrix = cpuMatrix(schedule, placement);
     cpuTouch(schedule, matrix.buffer);
     return (CpuPack){{cpuAddCopyKernel(schedule->kernels, shape)},
                      true,
                      isDot != transposes ? matrix.stride : matrix.depthStride,
                      matrix};
   }
-  nest = arrayNest(schedule->graph);
+  ArrayNest *nest = arrayNest(schedule->graph);
   ArrayTensor packed = cpuScratch(schedule, operand, CPU_PACKED, dtype, !isDot);
   do {
     FxSize index[arrayMostAxes];
@@ -250,7 +240,7 @@ void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
   }
 }
 
-CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
+const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
   FxSize index[arrayMostAxes];
   ArrayNest *nest = evaluateEpilogue(schedule, epilogue, index);
   if (!epilogue->into) {
@@ -266,5 +256,5 @@ CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
   int64_t laneGranule = epilogue->isDot ? 1 : cpuLanes(schedule->machine, epilogue->dtype);
   epilogue->hasVectorRows =
       cpuArrangeBlock(nest, schedule->machine, laneGranule, epilogue->rowGranule);
-  return cpuAddCall(schedule, nest);
+  return nest;
 }

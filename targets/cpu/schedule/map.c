@@ -1,6 +1,10 @@
 // The steps that are one loop nest each: elementwise work and reductions, concat, scatter and scan.
 #include "targets/cpu/schedule/schedule.h"
 
+#include <string.h>
+
+static constexpr size_t leastSharedLoads = 9;
+
 static void openAxes(ArrayNest *nest, const ArrayNode *node, FxSize *index) {
   for (size_t i = 0; i < node->rank; i++)
     index[i] = arrayOpenAxis(nest, &nest->groups[ARRAY_BATCH], node, i, node->shape[i]);
@@ -23,6 +27,59 @@ void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, bool isOrdered) {
                                          cpuWord(schedule, cpuCycles(nest, schedule->machine))}});
 }
 
+// Is 0 for a nest with a reduction.
+static size_t countLoads(const ArrayNest *nest) {
+  size_t count = 0;
+  FX_EACH (expr, nest->exprs) {
+    if ((*expr)->loops)
+      return 0;
+    count += (*expr)->op == ARRAY_LOAD;
+  }
+  return count;
+}
+
+// A nest that stores `node` two at a time along `axis`, whose extent is twice `half`.
+static ArrayNest *storePairs(ArrayGraph *graph, const ArrayNode *node, const ArrayTensor *into,
+                             size_t axis, FxSize half) {
+  FxSize shape[arrayMostAxes], index[arrayMostAxes];
+  memcpy(shape, node->shape, node->rank * sizeof *shape);
+  shape[axis] = half;
+  ArrayNode pairs = {.rank = node->rank, .shape = shape};
+  ArrayNest *nest = arrayNest(graph);
+  do {
+    ArrayExpr *stores[2];
+    openAxes(nest, &pairs, index);
+    FxSize even = fxSizeMul(index[axis], fxNumber(2));
+    for (int64_t i = 0; i < 2; i++) {
+      index[axis] = fxSizeAdd(even, fxNumber(i));
+      stores[i] = arrayStore(nest, into, index, arrayEvaluate(nest, node, index, nullptr), nullptr);
+    }
+    nest->root = arrayApply(nest, ARRAY_AFTER, stores[0], stores[1]);
+  } while (arrayRefine(nest));
+  arraySortLoops(nest, &nest->groups[ARRAY_BATCH]);
+  return nest;
+}
+
+// Neighbouring windows share most of their loads, so they are best computed in pairs. Tries that
+// along the two loops around the innermost of `single`, which stores `node` at `index`.
+static ArrayNest *shareLoads(ArrayNest *single, const FxSize *index, const ArrayNode *node,
+                             const ArrayTensor *into) {
+  const ArrayLoops *loops = &single->groups[ARRAY_BATCH];
+  size_t loads = countLoads(single);
+  for (size_t i = loops->count < 3 ? 0 : loops->count - 3;
+       loads >= leastSharedLoads && i + 1 < loops->count; i++)
+    for (size_t axis = 0; axis < node->rank; axis++) {
+      FxSize half;
+      if (fxSizeAsAtom(index[axis]) != loops->items[i]->atom ||
+          !fxSizeDivides(fxNumber(2), node->shape[axis], &half))
+        continue;
+      ArrayNest *pairs = storePairs(single->graph, node, into, axis, half);
+      if (2 * countLoads(pairs) <= 3 * loads)
+        return pairs;
+    }
+  return single;
+}
+
 // Computes `node` at `offset` along `axis` of a tensor for `whole`.
 static const ArrayTensor *computePart(CpuSchedule *schedule, const ArrayNode *node,
                                       const ArrayNode *whole, const ArrayTensor *into, size_t axis,
@@ -41,7 +98,7 @@ static const ArrayTensor *computePart(CpuSchedule *schedule, const ArrayNode *no
   if (!into)
     into = cpuAllocateAlong(schedule, nest, &nest->groups[ARRAY_BATCH], whole, index);
   nest->root = arrayStore(nest, into, index, value, nullptr);
-  cpuAddMap(schedule, nest, false);
+  cpuAddMap(schedule, node == whole ? shareLoads(nest, index, node, into) : nest, false);
   return into;
 }
 

@@ -7,8 +7,7 @@
 #include <math.h>
 
 typedef struct Form {
-  CpuOperand rows, lanes;
-  CpuPlacement ofRows, ofLanes;
+  CpuPlacement rows, lanes;
   bool isDot;
 } Form;
 
@@ -16,6 +15,10 @@ typedef struct Form {
 // each element if its channels are not last.
 static constexpr double scalarCost = 3;
 static constexpr double channelsFirstCost = 4;
+// Tiles run an epilogue of up to so many instructions themselves. After more depth it hardly
+// counts.
+static constexpr int longestTileEpilogue = 28;
+static constexpr double deepestTileEpilogue = 256;
 
 // In cycles for each element, where `along` is the stride that becomes contiguous.
 static double packCost(double vector, CpuPlacement from, FxSize along, FxSize across) {
@@ -24,16 +27,21 @@ static double packCost(double vector, CpuPlacement from, FxSize along, FxSize ac
   return from.isStrided && fxSizeIs(across, 1) ? 4 / vector : scalarCost;
 }
 
-static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
-  double vector = (double)cpuLanes(schedule->machine, dtype);
-  double rows = arrayEstimate(cpuLaneExtent(form->rows)),
-         depth = arrayEstimate(cpuRowExtent(form->rows));
-  double lanes = arrayEstimate(cpuLaneExtent(form->lanes));
-  CpuPlacement from = form->ofLanes;
-  bool isDepthContiguous = fxSizeIs(form->ofRows.depthStride, 1);
-  double cycles = form->ofRows.isWalked ? 0 : rows * depth * 0.5;
+static bool areWindows(const ArrayNode *matmul, CpuPlacement placement) {
+  return matmul->convolution && placement.operand.areLanesLast;
+}
+
+static double estimateCycles(const CpuSchedule *schedule, const Form *form,
+                             const ArrayNode *matmul) {
+  double vector = (double)cpuLanes(schedule->machine, matmul->dtype);
+  double rows = arrayEstimate(cpuLaneExtent(form->rows.operand)),
+         depth = arrayEstimate(cpuRowExtent(form->rows.operand));
+  double lanes = arrayEstimate(cpuLaneExtent(form->lanes.operand));
+  CpuPlacement from = form->lanes;
+  bool isDepthContiguous = fxSizeIs(form->rows.depthStride, 1);
+  double cycles = form->rows.isWalked || areWindows(matmul, form->rows) ? 0 : rows * depth * 0.5;
   if (form->isDot) {
-    if (!form->ofRows.isStrided || !isDepthContiguous || cpuLaneExtent(form->lanes).terms ||
+    if (!form->rows.isStrided || !isDepthContiguous || cpuLaneExtent(form->lanes.operand).terms ||
         lanes >= vector)
       return INFINITY;
     return rows * lanes * (0.55 * ceil(depth / vector) + 2) +
@@ -43,7 +51,7 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDt
   cycles += rows * depth * (vectors > 1 ? 0.5 * vectors : 0.6);
   cycles += lanes * depth * packCost(vector, from, from.laneStride, from.depthStride);
   // A large matrix read across its layout misses the cache at every step.
-  if (form->ofRows.isStrided && !isDepthContiguous &&
+  if (form->rows.isStrided && !isDepthContiguous &&
       rows * depth * 4 > (double)schedule->machine->level2Bytes / 2)
     cycles += rows * depth * ceil(vectors / 8) / 2;
   return cycles;
@@ -51,21 +59,19 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form, FxDt
 
 static Form chooseForm(CpuSchedule *schedule, const ArrayNode *node, const ArrayTensor *into) {
   const ArrayNode *matmul = node->fused->node;
-  CpuOperand left = {matmul->operands[0], false}, right = {matmul->operands[1], true};
-  CpuPlacement ofLeft = cpuPlace(schedule, left), ofRight = cpuPlace(schedule, right);
-  ofRight.isWalked |= matmul->convolution != nullptr;
-  Form forms[] = {{left, right, ofLeft, ofRight, false},
-                  {right, left, ofRight, ofLeft, false},
-                  {left, right, ofLeft, ofRight, true},
-                  {right, left, ofRight, ofLeft, true}};
+  CpuPlacement left = cpuPlace(schedule, (CpuOperand){matmul->operands[0], false});
+  CpuPlacement right = cpuPlace(schedule, (CpuOperand){matmul->operands[1], true});
+  Form forms[] = {
+      {left, right, false}, {right, left, false}, {left, right, true}, {right, left, true}};
   int along[ARRAY_GROUPS] = {};
   cpuSurveyEpilogue(schedule, &(CpuEpilogue){node, into, {matmul, true}, matmul->dtype}, along);
-  double sums = arrayEstimate(cpuLaneExtent(left)) * arrayEstimate(cpuLaneExtent(right));
+  double sums =
+      arrayEstimate(cpuLaneExtent(left.operand)) * arrayEstimate(cpuLaneExtent(right.operand));
   size_t best = 0;
   double least = INFINITY;
   for (size_t i = 0; i < FX_COUNT(forms); i++) {
-    bool isRowMajor = forms[i].lanes.areLanesLast != forms[i].isDot;
-    double cycles = estimateCycles(schedule, &forms[i], matmul->dtype) +
+    bool isRowMajor = forms[i].lanes.operand.areLanesLast != forms[i].isDot;
+    double cycles = estimateCycles(schedule, &forms[i], matmul) +
                     sums * scalarCost * along[isRowMajor ? ARRAY_ROWS : ARRAY_LANES];
     if (matmul->convolution && isRowMajor && !into)
       cycles = 1.2 * cycles + sums * channelsFirstCost;
@@ -92,66 +98,102 @@ static void storeInput(CpuSchedule *schedule, ArrayNode *input) {
 }
 
 // Finds the rows where they lie, after a step that stores them if need be.
-static CpuMatrix placeRows(CpuSchedule *schedule, const ArrayNode *matmul, const Form *form,
+static CpuMatrix placeRows(CpuSchedule *schedule, const ArrayNode *matmul, CpuPlacement rows,
                            CpuStep *step) {
-  if (form->ofRows.isStrided)
-    return cpuMatrix(schedule, form->rows);
-  step->matmul.hasWindows = cpuPlace(schedule, form->rows).isWalked;
-  if (!step->matmul.hasWindows && matmul->convolution && form->rows.areLanesLast) {
+  if (!rows.isWalked && areWindows(matmul, rows)) {
     storeInput(schedule, matmul->convolution->input);
-    step->matmul.hasWindows = cpuPlace(schedule, form->rows).isWalked;
+    rows = cpuPlace(schedule, rows.operand);
   }
+  step->matmul.hasWindows = rows.isWalked && !rows.isStrided;
   return step->matmul.hasWindows
-             ? cpuWalks(schedule, form->rows, &step->matmul.rowWalk, &step->matmul.depthWalk)
-             : cpuMatrix(schedule, form->rows);
+             ? cpuWalks(schedule, rows, &step->matmul.rowWalk, &step->matmul.depthWalk)
+             : cpuMatrix(schedule, rows);
 }
 
 static bool isInput(const CpuSchedule *schedule, CpuPlacement placement) {
   return placement.isStrided && schedule->buffers.items[placement.buffer].kind == CPU_BUFFER_INPUT;
 }
 
+// Tiles can only see to lanes whose packing is a plain copy.
+static CpuSupply chooseSupply(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
+  if (form->isDot || !form->lanes.isStrided || !fxSizeIs(form->lanes.laneStride, 1) ||
+      form->lanes.operand.node->dtype != dtype)
+    return CPU_GIVEN;
+  FxSize rows = cpuLaneExtent(form->rows.operand);
+  return isInput(schedule, form->lanes) && !rows.terms && rows.constant <= cpuMostRowsInPlace
+             ? CPU_STREAMED
+             : CPU_CARRIED;
+}
+
 // How many lanes dot tiles take. The few past the last whole vector are cheaper that way.
 static FxSize dotLanes(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
-  FxSize lanes = cpuLaneExtent(form->lanes);
+  FxSize lanes = cpuLaneExtent(form->lanes.operand);
   int64_t vector = cpuLanes(schedule->machine, dtype);
   if (form->isDot)
     return lanes;
-  if (!form->ofRows.isStrided || !fxSizeIs(form->ofRows.depthStride, 1) ||
-      arrayEstimate(cpuRowExtent(form->rows)) < 8.0 * (double)vector)
+  if (!form->rows.isStrided || !fxSizeIs(form->rows.depthStride, 1) ||
+      arrayEstimate(cpuRowExtent(form->rows.operand)) < 8.0 * (double)vector)
     return fxNumber(0);
   return lanes.terms ? lanes
                      : fxNumber(lanes.constant > vector ? cpuLeftovers(lanes.constant, vector) : 0);
 }
 
+// Whether tiles can run an epilogue on their registers, and it is short enough to repeat for each.
+static bool fitsInTiles(const CpuSchedule *schedule, const ArrayNest *nest, FxDtype dtype) {
+  const ArrayLoops *groups = nest->groups;
+  if (groups[ARRAY_BATCH].count || groups[ARRAY_ROWS].count != 1 || groups[ARRAY_LANES].count != 1)
+    return false;
+  const ArrayLoop *lanes = *groups[ARRAY_LANES].items;
+  int64_t vector = cpuLanes(schedule->machine, dtype);
+  int cost = 0;
+  FX_EACH (item, nest->exprs) {
+    const ArrayExpr *expr = *item;
+    FxSize stride;
+    if (arrayIsAccess(expr) && (!arrayStride(nest, expr->size, lanes, &stride) ||
+                                !(fxSizeIs(stride, 0) || fxSizeIs(stride, 1))))
+      return false;
+    cost += arrayIsElementwise(expr->op) ? arrayOpcodeCost(expr->op) : expr->op != ARRAY_CONSTANT;
+  }
+  return cost <= longestTileEpilogue && lanes->width == vector;
+}
+
 static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epilogue) {
   const ArrayNode *matmul = epilogue->sums.node;
   FxDtype dtype = matmul->dtype;
-  FxSize lanes = cpuLaneExtent(form->lanes), dots = dotLanes(schedule, form, dtype);
+  FxSize lanes = cpuLaneExtent(form->lanes.operand), dots = dotLanes(schedule, form, dtype);
   CpuStep step = {form->isDot ? CPU_STEP_DOTS : CPU_STEP_MATMUL,
                   cpuWord(schedule, fxSizeProduct(matmul->shape, matmul->rank - 2)),
                   cpuWord(schedule, lanes)};
-  CpuMatrix matrix = placeRows(schedule, matmul, form, &step);
-  step.call = cpuEpilogue(schedule, epilogue);
+  CpuMatrix matrix = placeRows(schedule, matmul, form->rows, &step);
+  const ArrayNest *nest = cpuEpilogue(schedule, epilogue);
+  step.matmul.finishesInTiles =
+      !form->isDot && arrayEstimate(cpuRowExtent(form->rows.operand)) <= deepestTileEpilogue &&
+      fitsInTiles(schedule, nest, dtype);
+  bool isWhole = fxSizeDivides(fxNumber(cpuLanes(schedule->machine, dtype)), lanes, &(FxSize){});
+  step.call = step.matmul.finishesInTiles && isWhole
+                  ? (CpuCall){.arguments = cpuAddArguments(schedule, nest)}
+                  : cpuAddCall(schedule, nest);
   step.matmul.elementBytes = (int64_t)fxDtypeBytes(dtype);
   step.matmul.rowGroup = epilogue->hasVectorRows ? 2 * cpuRowGroup : cpuRowGroup;
-  CpuTileShape outer = {.dtype = dtype, .kind = step.matmul.hasWindows ? CPU_WINDOWS : CPU_OUTER};
+  step.matmul.areLanesInput = !form->isDot && isInput(schedule, form->lanes);
+  step.matmul.supply = chooseSupply(schedule, form, dtype);
+  CpuTileShape outer = {.dtype = dtype,
+                        .kind = step.matmul.hasWindows ? CPU_WINDOWS : CPU_OUTER,
+                        .supply = step.matmul.supply,
+                        .epilogue = step.matmul.finishesInTiles ? nest : nullptr};
   // A few rows leave registers for more lanes.
-  FxSize rows = cpuLaneExtent(form->rows);
+  FxSize rows = cpuLaneExtent(form->rows.operand);
   if (!rows.terms && rows.constant < 4)
     outer.units = cpuMin(cpuMostUnits, (schedule->machine->registers - 1) / (rows.constant + 1));
-  step.matmul.product =
-      cpuProduct(schedule, form->rows, matrix, dots.terms ? lanes : fxSizeSub(lanes, dots), outer);
+  step.matmul.product = cpuProduct(schedule, form->rows.operand, matrix,
+                                   dots.terms ? lanes : fxSizeSub(lanes, dots), outer);
   if (!fxSizeIs(dots, 0)) {
-    CpuTileShape shape = {form->rows.node->dtype, dtype, .kind = CPU_DOT};
+    CpuTileShape shape = {form->rows.operand.node->dtype, dtype, .kind = CPU_DOT};
     step.matmul.dots = cpuTiles(schedule, shape, rows, dots);
     step.matmul.dotPack = cpuPack(schedule, form->lanes, dtype, true);
   }
-  if (!form->isDot) {
+  if (!form->isDot)
     step.matmul.pack = cpuPack(schedule, form->lanes, dtype, false);
-    step.matmul.areLanesInput = isInput(schedule, form->ofLanes);
-    step.matmul.isInPlace = step.matmul.areLanesInput && fxSizeIs(form->ofLanes.laneStride, 1) &&
-                            form->lanes.node->dtype == dtype;
-  }
   cpuAddStep(schedule, step);
 }
 
@@ -159,13 +201,14 @@ const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *nod
                                      const ArrayTensor *into) {
   const ArrayNode *matmul = node->fused->node;
   Form form = chooseForm(schedule, node, into);
-  CpuEpilogue epilogue = {node,          into,       {matmul, form.lanes.areLanesLast},
+  CpuEpilogue epilogue = {node,          into,       {matmul, form.lanes.operand.areLanesLast},
                           matmul->dtype, form.isDot, cpuRowGranule};
   if (!matmul->convolution) {
     addMatmul(schedule, &form, &epilogue);
     return epilogue.into;
   }
-  bool isBackup = !form.isDot && form.rows.areLanesLast && cpuScheduleWinograd(schedule, &epilogue);
+  bool isBackup =
+      !form.isDot && areWindows(matmul, form.rows) && cpuScheduleWinograd(schedule, &epilogue);
   size_t first = schedule->steps.count;
   ArrayNode *input = matmul->convolution->input;
   const ArrayTensor *stored = input->tensor;

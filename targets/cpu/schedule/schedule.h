@@ -35,6 +35,8 @@ const ArrayTensor *cpuAllocateAlong(CpuSchedule *schedule, const ArrayNest *nest
 const FxSize *cpuDenseStrides(ArrayGraph *graph, const ArrayNode *node, const size_t *order);
 // A pitch for rows of `length`, at which they do not crowd into a few sets of the cache.
 FxSize cpuSpreadPitch(FxSize length);
+// Returns where the arguments for `nest` start.
+int64_t cpuAddArguments(CpuSchedule *schedule, const ArrayNest *nest);
 CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest);
 void cpuAddStep(CpuSchedule *schedule, CpuStep step);
 
@@ -71,8 +73,10 @@ typedef struct CpuOperand {
 
 // How an operand lies in memory. Strides are in elements, and 0 where there is no single one.
 typedef struct CpuPlacement {
-  bool isStrided; // The whole operand is a CpuMatrix.
-  bool isWalked;  // It is one, but that its rows and its depth may each be a CpuWalk.
+  CpuOperand operand;
+  const ArrayNest *nest; // Reads it.
+  bool isStrided;        // The whole operand is a CpuMatrix.
+  bool isWalked;         // It is one, but that its rows and its depth may each be a CpuWalk.
   FxSize laneStride, depthStride;
   int64_t buffer;
 } CpuPlacement;
@@ -90,15 +94,15 @@ ArrayTensor cpuScratch(CpuSchedule *schedule, CpuOperand operand, CpuScratch slo
                        bool areLanesContiguous);
 CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand);
 // Describes an operand as a matrix, after a step that copies it if it is none.
-CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuOperand operand);
+CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuPlacement placement);
 // For an operand that `isWalked`. The matrix has no strides.
-CpuMatrix cpuWalks(CpuSchedule *schedule, CpuOperand operand, CpuWalk *rows, CpuWalk *depth);
+CpuMatrix cpuWalks(CpuSchedule *schedule, CpuPlacement placement, CpuWalk *rows, CpuWalk *depth);
 // `lanes` tells which widths can occur. `shape` has no rows, and the most units or 0.
 CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes);
 // `rows` is the operand whose lanes are the product's rows.
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
                       CpuTileShape shape);
-CpuPack cpuPack(CpuSchedule *schedule, CpuOperand operand, FxDtype dtype, bool isDot);
+CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bool isDot);
 
 typedef struct CpuEpilogue {
   const ArrayNode *root;
@@ -110,7 +114,7 @@ typedef struct CpuEpilogue {
   bool hasVectorRows; // Set.
 } CpuEpilogue;
 
-CpuCall cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue);
+const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue);
 // Counts the whole tensors that an epilogue reads or writes, by the group that they lie along.
 void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
                        int counts[ARRAY_GROUPS]);

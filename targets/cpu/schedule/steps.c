@@ -102,13 +102,16 @@ FxSize cpuSpreadPitch(FxSize length) {
              : length;
 }
 
-CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest) {
-  CpuArguments buffers = {};
-  CpuCall call = {cpuAddNestKernel(schedule->kernels, nest, &buffers),
-                  (int64_t)schedule->arguments.count};
+int64_t cpuAddArguments(CpuSchedule *schedule, const ArrayNest *nest) {
+  int64_t first = (int64_t)schedule->arguments.count;
+  CpuArguments buffers = cpuNestBuffers(nest);
   FX_EACH (buffer, buffers)
     FX_PUSH(schedule->graph->arena, schedule->arguments, cpuTouch(schedule, *buffer));
-  return call;
+  return first;
+}
+
+CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest) {
+  return (CpuCall){cpuAddNestKernel(schedule->kernels, nest), cpuAddArguments(schedule, nest)};
 }
 
 void cpuAddStep(CpuSchedule *schedule, CpuStep step) {

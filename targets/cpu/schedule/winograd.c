@@ -199,17 +199,17 @@ bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue) {
   ArrayNode copy = *filters.node;
   if (!ofFilters.isStrided || !fxSizeIs(ofFilters.depthStride, 1)) {
     copy.tensor = cpuScheduleMap(schedule, filters.node, cpuAllocate(schedule, &copy, nullptr));
-    filters.node = &copy;
+    ofFilters = cpuPlace(schedule, (CpuOperand){&copy, false});
   }
   FxSize squares, panel = fxNumber(cpuWinogradUnits * cpuLanes(schedule->machine, FX_F32));
   CpuMatrix patches = transformPatches(schedule, input, &squares);
   epilogue->rowGranule = 1;
   CpuStep step = {CPU_STEP_WINOGRAD, 1, cpuWord(schedule, product->shape[1]),
-                  cpuEpilogue(schedule, epilogue)};
+                  cpuAddCall(schedule, cpuEpilogue(schedule, epilogue))};
   step.winograd.product =
       (CpuProduct){patches, cpuWord(schedule, squares), cpuWord(schedule, input->shape[1]),
                    cpuTiles(schedule, (CpuTileShape){FX_F32, FX_F32}, squares, panel)};
-  step.winograd.pack = cpuPack(schedule, filters, FX_F32, false);
+  step.winograd.pack = cpuPack(schedule, ofFilters, FX_F32, false);
   step.winograd.filters = transformPanel(schedule, true);
   step.winograd.outputs = transformPanel(schedule, false);
   step.winograd.height = cpuWord(schedule, fxSizeSub(input->shape[2], fxNumber(taps - 1)));

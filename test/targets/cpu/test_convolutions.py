@@ -68,3 +68,18 @@ def test_a_value_that_is_not_finite_reaches_only_its_own_windows(value):
     weight, x = torch.rand(64, 64, 3, 3), torch.randn(1, 64, 24, 24)
     x[0, 5, 9, 14] = value
     check(lambda x: functional.conv2d(x, weight, padding=1).amax(1), (x,))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_inverted_residual_blocks(layout):
+    # Tiles finish the pointwise convolutions, and the windows go in pairs where an extent is even.
+    def block(x, expand, filters, project, bias):
+        y = functional.relu6(functional.conv2d(x, expand))
+        y = functional.silu(functional.conv2d(y, filters, padding=1, groups=len(filters)))
+        return functional.max_pool2d(x + functional.conv2d(y, project, bias), 3, 2, 1)
+
+    for channels, height, width in [(24, 12, 9), (19, 7, 10), (32, 5, 3)]:
+        wide = 4 * channels
+        x = torch.randn(2, channels, height, width).contiguous(memory_format=layout)
+        shapes = [(wide, channels, 1, 1), (wide, 1, 3, 3), (channels, wide, 1, 1), (channels,)]
+        check(block, (x, *(torch.randn(shape) / 4 for shape in shapes)))

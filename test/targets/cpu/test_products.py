@@ -76,3 +76,18 @@ def test_attention(dtype):
         return torch.randn(2, queries, 132, dtype=dtype), key, value, mask
 
     check(attend, arguments(37, 53), arguments(4, 7), arguments(130, 130))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_tiles_pack_the_next_block_of_a_deep_operand(dtype, threads, thread_count):
+    thread_count(threads)
+    shapes = [(1, 9, 3001, 701), (2, 61, 1500, 333), (1, 700, 5000, 83)]
+    pairs = [
+        (
+            torch.randn(batch, rows, depth, dtype=dtype),
+            torch.randn(batch, depth, lanes, dtype=dtype),
+        )
+        for batch, rows, depth, lanes in shapes
+    ]
+    check(lambda pairs: [a @ b for a, b in pairs], (pairs,))
