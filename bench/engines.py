@@ -28,7 +28,9 @@ class Work:
 
 
 def _compiled(backend: str, work: Work, **options: Any) -> Function:
-    return torch.compile(work.model, backend=backend, dynamic=work.dynamic, options=options or None)
+    # PyTorch's default, unless it would turn to symbolic sizes for a second input.
+    dynamic = work.dynamic or (False if len(work.inputs) > 1 else None)
+    return torch.compile(work.model, backend=backend, dynamic=dynamic, options=options or None)
 
 
 def _onnx_runtime(work: Work, isa: str) -> Function:
