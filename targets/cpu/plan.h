@@ -25,7 +25,14 @@ typedef struct CpuBuffer {
 } CpuBuffer;
 
 // A thread's own memory. Kernels address it as buffer `~slot`, from position 0 of each group.
-typedef enum CpuScratch { CPU_PACKED, CPU_SUMS, CPU_SCORES, CPU_TOTALS, CPU_SCRATCHES } CpuScratch;
+typedef enum CpuScratch {
+  CPU_PACKED,
+  CPU_SUMS,
+  CPU_SCORES,
+  CPU_TOTALS,
+  CPU_TURNED,
+  CPU_SCRATCHES,
+} CpuScratch;
 
 typedef enum CpuParameter {
   CPU_PACKED_PITCH,
@@ -177,6 +184,8 @@ typedef struct CpuStep {
   int64_t lanes;   // For a sort, the length of a row.
   CpuCall call;    // The map, or the epilogue that takes finished sums.
   int64_t backsUp; // If not 0, the step runs only if the one this far back asked for a retry.
+  // An epilogue that works along the rows has its sums transposed first, by this copy kernel.
+  int64_t isTurned, turn;
   union {
     struct {
       int64_t granule, cycles;

@@ -12,6 +12,8 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *, int64_t threads) 
   work.scratchBytes[CPU_SCORES] = (attention->scores.rows + cpuRowGroup) * rowBytes;
   work.scratchBytes[CPU_SUMS] = (attention->values.rows + cpuRowGroup) * rowBytes;
   work.scratchBytes[CPU_TOTALS] = rowBytes;
+  work.scratchBytes[CPU_TURNED] =
+      cpuTurnedBytes(step, attention->values.rows, work.sumsPitch, attention->elementBytes);
   double cycles = (double)(step->batch * work.units) * (double)attention->scores.rows *
                   (double)(attention->scores.depth + 16);
   work.taskCount = cpuTaskCount(cycles, step->batch * work.panels, threads);
@@ -61,7 +63,8 @@ static void runPanel(const CpuStep *step, const CpuWork *work, int64_t batch, in
                      .depth = keys,
                      .lanePitch = pitch,
                      .sumPitch = pitch});
-  cpuCallKernel(worker, step->call);
+  cpuFinishSums(worker, step,
+                (CpuPanel){scratch[CPU_SUMS], work->sumsPitch, attention->elementBytes});
 }
 
 static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker) {

@@ -71,6 +71,8 @@ static void chooseChunks(const CpuStep *step, int64_t threads, bool maySplitLane
        work->units >= 2 * leastBlockUnits * threads))
     work->laneBlocks = cpuMax(1, cpuMin(work->panels, cpuRoundUp(work->laneBlocks, threads)));
   int64_t blocks = step->batch * work->laneBlocks;
+  // Packing twice is better than leaving a thread idle.
+  most = cpuMax(most, cpuMin(product->rows / cpuRowGroup, cpuCeilDiv(threads, blocks)));
   work->rowChunks = cpuMin(most, cpuCeilDiv(tasks, blocks));
   if (blocks % threads && work->rowChunks > threads)
     work->rowChunks -= work->rowChunks % threads;
@@ -98,6 +100,7 @@ static void sizeScratch(const CpuStep *step, const CpuMachine *machine, CpuWork 
   if (work->isResident && work->rowChunks > 1 && step->batch * work->laneBlocks > 1)
     work->setupBytes = panels * work->panelBytes;
   work->scratchBytes[CPU_SUMS] = (work->rowBlock + cpuRowGroup) * work->sumsPitch * bytes;
+  work->scratchBytes[CPU_TURNED] = cpuTurnedBytes(step, 3 * cpuRowGroup, lanes, bytes);
   cpuSizeDots(step, work->leftovers, work);
   if (matmul->hasWindows)
     work->scratchBytes[CPU_SCORES] = matmul->product.depth * (int64_t)sizeof(int64_t);

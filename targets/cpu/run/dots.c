@@ -61,7 +61,7 @@ static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorke
   auto matmul = &step->matmul;
   CpuFrame *frame = &worker->frame;
   CpuRange chunks = cpuShare(step->batch * work->rowChunks, 1, task, work->taskCount);
-  frame->parameters[CPU_SUMS_PITCH] = cpuDotSums;
+  CpuPanel sums = {worker->scratch[CPU_TOTALS], cpuDotSums, matmul->elementBytes, true};
   for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
     int64_t batch = chunk / work->rowChunks;
     frame->ranges[ARRAY_BATCH] = (CpuRange){batch, batch + 1};
@@ -73,8 +73,7 @@ static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorke
     for (int64_t row = rows.begin; row < rows.end; row += 2 * cpuRowGroup) {
       frame->ranges[ARRAY_ROWS] = (CpuRange){row, cpuMin(rows.end, row + 2 * cpuRowGroup)};
       cpuRunDots(worker, step, step->lanes, frame->ranges[ARRAY_ROWS]);
-      cpuAimScratch(worker, CPU_SUMS, worker->scratch[CPU_TOTALS], row * matmul->elementBytes);
-      cpuCallKernel(worker, step->call);
+      cpuFinishSums(worker, step, sums);
     }
   }
 }

@@ -158,9 +158,9 @@ static void finish(const CpuBlock *block, CpuRange rows, char *sums) {
     addLeftovers(block, rows, sums);
   worker->frame.ranges[ARRAY_ROWS] = rows;
   worker->frame.ranges[ARRAY_LANES] = lanes;
-  int64_t first = rows.begin * block->work->sumsPitch + block->lanes.begin;
-  cpuAimScratch(worker, CPU_SUMS, sums, first * block->step->matmul.elementBytes);
-  cpuCallKernel(worker, block->step->call);
+  int64_t bytes = block->step->matmul.elementBytes;
+  char *first = sums + (lanes.begin - block->lanes.begin) * bytes;
+  cpuFinishSums(worker, block->step, (CpuPanel){first, block->work->sumsPitch, bytes});
 }
 
 // The first `count` of the rows from `row` up to `end`.
@@ -226,7 +226,6 @@ static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, bo
 }
 
 static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker) {
-  worker->frame.parameters[CPU_SUMS_PITCH] = work->sumsPitch;
   CpuRange chunks = chunksOf(step, work, task);
   bool isLast =
       work->next.step && task + 1 == cpuOwnTasks(work, worker->member, worker->teamSize).end;

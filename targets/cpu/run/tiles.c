@@ -67,3 +67,26 @@ void cpuRunTiles(const CpuWorker *worker, const CpuTiles *tiles, int64_t units, 
       tile->rowOffsets += code.rows;
   }
 }
+
+static int64_t turnedPitch(int64_t rows) { return cpuRoundUp(rows, cpuRowGranule); }
+
+int64_t cpuTurnedBytes(const CpuStep *step, int64_t rows, int64_t lanes, int64_t elementBytes) {
+  return step->isTurned * turnedPitch(rows) * cpuRoundUp(lanes, cpuTransposedRows) * elementBytes;
+}
+
+void cpuFinishSums(CpuWorker *worker, const CpuStep *step, CpuPanel sums) {
+  CpuRange rows = worker->frame.ranges[ARRAY_ROWS], lanes = worker->frame.ranges[ARRAY_LANES];
+  int64_t bytes = sums.elementBytes;
+  if (step->isTurned) {
+    CpuPanel turned = {worker->scratch[CPU_TURNED], turnedPitch(cpuLength(rows)), bytes, true};
+    ((CpuCopyKernel *)worker->code->kernels[step->turn])(
+        &(CpuCopy){sums.memory, turned.memory, sums.pitch * bytes, turned.pitch * bytes,
+                   cpuLength(lanes), cpuLength(rows)});
+    sums = turned;
+  }
+  int64_t first =
+      sums.isDot ? lanes.begin * sums.pitch + rows.begin : rows.begin * sums.pitch + lanes.begin;
+  worker->frame.parameters[CPU_SUMS_PITCH] = sums.pitch;
+  cpuAimScratch(worker, CPU_SUMS, sums.memory, first * bytes);
+  cpuCallKernel(worker, step->call);
+}

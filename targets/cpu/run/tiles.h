@@ -63,6 +63,11 @@ CpuAhead cpuAhead(const CpuMatrix *matrix, const char *start, int64_t count, int
 void cpuRunTiles(const CpuWorker *worker, const CpuTiles *tiles, int64_t units, CpuTile *tile,
                  CpuAhead *ahead);
 
+// Runs the epilogue of `step` on the frame's rows and lanes, whose first sum is at `sums.memory`.
+void cpuFinishSums(CpuWorker *worker, const CpuStep *step, CpuPanel sums);
+// The scratch CPU_TURNED that this needs.
+int64_t cpuTurnedBytes(const CpuStep *step, int64_t rows, int64_t lanes, int64_t elementBytes);
+
 // dots.c: the dot tiles of a matmul step. They pack `lanes` into the scratch CPU_SCORES, and leave
 // their sums in CPU_TOTALS, `cpuDotSums` to a lane.
 constexpr int64_t cpuDotSums = 3 * cpuRowGroup;

@@ -32,6 +32,8 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *machine, int64_t th
   work.scratchBytes[CPU_PACKED] = points * filterPitch(&work) * rowBytes;
   work.scratchBytes[CPU_SUMS] = points * sumsPitch(&work) * rowBytes;
   work.scratchBytes[CPU_TOTALS] = cpuSquare * cpuSquare * cpuTransformedSquares * rowBytes;
+  work.scratchBytes[CPU_TURNED] =
+      cpuTurnedBytes(step, cpuSquare * cpuTransformedSquares, work.packedPitch, bytes);
   return work;
 }
 
@@ -107,7 +109,6 @@ static void finish(const Task *task) {
   int64_t across = cpuCeilDiv(winograd->width, cpuSquare),
           down = cpuCeilDiv(winograd->height, cpuSquare);
   worker->frame.ranges[ARRAY_LANES] = task->lanes;
-  worker->frame.parameters[CPU_SUMS_PITCH] = pitch;
   for (int64_t square = task->squares.begin, count; square < task->squares.end; square += count) {
     int64_t x = square % across, y = square / across % down, image = square / across / down;
     count = cpuMin(cpuTransformedSquares, cpuMin(across - x, task->squares.end - square));
@@ -120,8 +121,7 @@ static void finish(const Task *task) {
       CpuRange run = {start + x * cpuSquare,
                       start + cpuMin(winograd->width, (x + count) * cpuSquare)};
       worker->frame.ranges[ARRAY_ROWS] = run;
-      cpuAimScratch(worker, CPU_SUMS, pixels, (run.begin * pitch + task->lanes.begin) * bytes);
-      cpuCallKernel(worker, task->step->call);
+      cpuFinishSums(worker, task->step, (CpuPanel){pixels, pitch, bytes});
       pixels += cpuTransformedSquares * cpuSquare * pitch * bytes;
     }
   }

@@ -77,8 +77,8 @@ const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *
   FxSize queries = attention->shape[2];
   CpuEpilogue epilogue = {node, into, {attention, false}, dtype, .rowGranule = cpuRowGranule};
   CpuStep step = {CPU_STEP_ATTENTION, cpuWord(schedule, fxSizeProduct(attention->shape, 2)),
-                  cpuWord(schedule, queries),
-                  cpuAddCall(schedule, cpuEpilogue(schedule, &epilogue))};
+                  cpuWord(schedule, queries)};
+  step.call = cpuAddCall(schedule, cpuEpilogue(schedule, &epilogue, &step));
   step.attention.scores =
       cpuProduct(schedule, keys, ofKeys, queries, (CpuTileShape){.dtype = dtype});
   step.attention.values =

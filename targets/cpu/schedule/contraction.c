@@ -4,6 +4,10 @@
 // go through an epilogue that computes and stores the node they were fused into.
 #include "targets/cpu/schedule/schedule.h"
 
+// In cycles: transposing a vector of sums, and reading an element that lies across the vectors.
+static constexpr double turnCost = 8;
+static constexpr double gatherCost = 1;
+
 void cpuOpenOperand(ArrayNest *nest, CpuOperand operand, FxSize *index) {
   const ArrayNode *node = operand.node;
   size_t laneAxis = node->rank - 2 + operand.areLanesLast;
@@ -169,11 +173,15 @@ CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, 
                       cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes)};
 }
 
+static bool canTranspose(const CpuSchedule *schedule, FxDtype dtype) {
+  return cpuLanes(schedule->machine, dtype) >= cpuTransposedRows;
+}
+
 CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bool isDot) {
   CpuOperand operand = placement.operand;
   bool transposes = !fxSizeIs(isDot ? placement.depthStride : placement.laneStride, 1);
   if (placement.isStrided &&
-      (!transposes || (cpuLanes(schedule->machine, dtype) >= cpuTransposedRows &&
+      (!transposes || (canTranspose(schedule, dtype) &&
                        fxSizeIs(isDot ? placement.laneStride : placement.depthStride, 1)))) {
     CpuCopyShape shape = {operand.node->dtype, dtype, transposes};
     CpuMatrix matrix = cpuMatrix(schedule, placement);
@@ -195,10 +203,14 @@ CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bo
   return (CpuPack){cpuAddCall(schedule, nest)};
 }
 
+static bool goesAlongRows(const CpuEpilogue *epilogue) {
+  return epilogue->isDot || epilogue->isTurned;
+}
+
 static ArrayExpr *finishedSum(CpuSchedule *schedule, ArrayNest *nest, const CpuEpilogue *epilogue,
                               const FxSize *index) {
   ArrayTensor sums =
-      cpuScratch(schedule, epilogue->sums, CPU_SUMS, epilogue->dtype, !epilogue->isDot);
+      cpuScratch(schedule, epilogue->sums, CPU_SUMS, epilogue->dtype, !goesAlongRows(epilogue));
   ArrayExpr *sum = arrayLoad(nest, &sums, index, nullptr);
   if (epilogue->sums.node->op == ARRAY_ATTENTION) {
     ArrayTensor scales = cpuScratch(schedule, epilogue->sums, CPU_TOTALS, epilogue->dtype, true);
@@ -223,8 +235,8 @@ static ArrayNest *evaluateEpilogue(CpuSchedule *schedule, const CpuEpilogue *epi
   return nest;
 }
 
-void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
-                       int counts[ARRAY_GROUPS]) {
+// Counts the whole tensors that an epilogue reads or writes, by the group that they lie along.
+static void survey(CpuSchedule *schedule, const CpuEpilogue *epilogue, int counts[ARRAY_GROUPS]) {
   FxSize index[arrayMostAxes];
   ArrayNest *nest = evaluateEpilogue(schedule, epilogue, index);
   if (epilogue->into)
@@ -240,13 +252,36 @@ void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
   }
 }
 
-const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue) {
+static bool turnsSums(const CpuSchedule *schedule, const CpuEpilogue *epilogue,
+                      const int along[ARRAY_GROUPS]) {
+  // A result that is free to lie along the lanes should, for the products that read it.
+  return !epilogue->isDot && along[ARRAY_ROWS] > along[ARRAY_LANES] + !epilogue->into &&
+         canTranspose(schedule, epilogue->dtype);
+}
+
+double cpuCrossingCost(CpuSchedule *schedule, const CpuEpilogue *epilogue) {
+  int along[ARRAY_GROUPS] = {};
+  survey(schedule, epilogue, along);
+  if (turnsSums(schedule, epilogue, along))
+    return turnCost / (double)cpuLanes(schedule->machine, epilogue->dtype) +
+           gatherCost * along[ARRAY_LANES];
+  return gatherCost * along[epilogue->isDot ? ARRAY_LANES : ARRAY_ROWS];
+}
+
+const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue, CpuStep *step) {
+  int along[ARRAY_GROUPS] = {};
+  survey(schedule, epilogue, along);
+  step->isTurned = epilogue->isTurned = turnsSums(schedule, epilogue, along);
+  if (step->isTurned)
+    step->turn =
+        cpuAddCopyKernel(schedule->kernels, (CpuCopyShape){epilogue->dtype, epilogue->dtype, true});
+  bool isAlongRows = goesAlongRows(epilogue);
   FxSize index[arrayMostAxes];
   ArrayNest *nest = evaluateEpilogue(schedule, epilogue, index);
   if (!epilogue->into) {
     ArrayLoops walk = {};
-    ArrayGroup order[] = {ARRAY_BATCH, epilogue->isDot ? ARRAY_LANES : ARRAY_ROWS,
-                          epilogue->isDot ? ARRAY_ROWS : ARRAY_LANES};
+    ArrayGroup order[] = {ARRAY_BATCH, isAlongRows ? ARRAY_LANES : ARRAY_ROWS,
+                          isAlongRows ? ARRAY_ROWS : ARRAY_LANES};
     for (size_t i = 0; i < ARRAY_GROUPS; i++)
       for (size_t j = 0; j < nest->groups[order[i]].count; j++)
         walk.items[walk.count++] = nest->groups[order[i]].items[j];

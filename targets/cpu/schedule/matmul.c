@@ -11,9 +11,10 @@ typedef struct Form {
   bool isDot;
 } Form;
 
-// In cycles: moving an element that no vector holds, and what the users of a convolution lose on
-// each element if its channels are not last.
+// In cycles for each element: moving it where no vector holds it, transposing it out of memory, and
+// what the users of a convolution lose if its channels are not last.
 static constexpr double scalarCost = 3;
+static constexpr double transposeCost = 0.5;
 static constexpr double channelsFirstCost = 4;
 // Tiles run an epilogue of up to so many instructions themselves. After more depth it hardly
 // counts.
@@ -24,12 +25,27 @@ static constexpr double deepestTileEpilogue = 256;
 static double packCost(double vector, CpuPlacement from, FxSize along, FxSize across) {
   if (!along.terms && along.constant >= 1 && along.constant <= cpuWidestShuffle)
     return (from.isStrided ? 2 : 6) * (double)along.constant / vector;
-  return from.isStrided && fxSizeIs(across, 1) ? 4 / vector : scalarCost;
+  return from.isStrided && fxSizeIs(across, 1) ? transposeCost : scalarCost;
 }
 
 static bool areWindows(const ArrayNode *matmul, CpuPlacement placement) {
   return matmul->convolution && placement.operand.areLanesLast;
 }
+
+// How many lanes dot tiles take. The few past the last whole vector are cheaper that way.
+static FxSize dotLanes(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
+  FxSize lanes = cpuLaneExtent(form->lanes.operand);
+  int64_t vector = cpuLanes(schedule->machine, dtype);
+  if (form->isDot)
+    return lanes;
+  if (!form->rows.isStrided || !fxSizeIs(form->rows.depthStride, 1) ||
+      arrayEstimate(cpuRowExtent(form->rows.operand)) < 8.0 * (double)vector)
+    return fxNumber(0);
+  return lanes.terms ? lanes
+                     : fxNumber(lanes.constant > vector ? cpuLeftovers(lanes.constant, vector) : 0);
+}
+
+static double dotCycles(double depth, double vector) { return 0.55 * ceil(depth / vector) + 2; }
 
 static double estimateCycles(const CpuSchedule *schedule, const Form *form,
                              const ArrayNode *matmul) {
@@ -44,10 +60,13 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form,
     if (!form->rows.isStrided || !isDepthContiguous || cpuLaneExtent(form->lanes.operand).terms ||
         lanes >= vector)
       return INFINITY;
-    return rows * lanes * (0.55 * ceil(depth / vector) + 2) +
+    return rows * lanes * dotCycles(depth, vector) +
            lanes * depth * packCost(vector, from, from.depthStride, from.laneStride);
   }
-  double vectors = ceil(lanes / vector);
+  FxSize dots = dotLanes(schedule, form, matmul->dtype);
+  double leftovers = dots.terms ? 0 : (double)dots.constant;
+  double vectors = ceil((lanes - leftovers) / vector);
+  cycles += rows * leftovers * dotCycles(depth, vector);
   cycles += rows * depth * (vectors > 1 ? 0.5 * vectors : 0.6);
   cycles += lanes * depth * packCost(vector, from, from.laneStride, from.depthStride);
   // A large matrix read across its layout misses the cache at every step.
@@ -57,22 +76,29 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form,
   return cycles;
 }
 
+static CpuEpilogue epilogueOf(const Form *form, const ArrayNode *node, const ArrayTensor *into) {
+  const ArrayNode *matmul = node->fused->node;
+  return (CpuEpilogue){node,          into,        {matmul, form->lanes.operand.areLanesLast},
+                       matmul->dtype, form->isDot, cpuRowGranule};
+}
+
 static Form chooseForm(CpuSchedule *schedule, const ArrayNode *node, const ArrayTensor *into) {
   const ArrayNode *matmul = node->fused->node;
   CpuPlacement left = cpuPlace(schedule, (CpuOperand){matmul->operands[0], false});
   CpuPlacement right = cpuPlace(schedule, (CpuOperand){matmul->operands[1], true});
   Form forms[] = {
       {left, right, false}, {right, left, false}, {left, right, true}, {right, left, true}};
-  int along[ARRAY_GROUPS] = {};
-  cpuSurveyEpilogue(schedule, &(CpuEpilogue){node, into, {matmul, true}, matmul->dtype}, along);
   double sums =
       arrayEstimate(cpuLaneExtent(left.operand)) * arrayEstimate(cpuLaneExtent(right.operand));
   size_t best = 0;
   double least = INFINITY;
   for (size_t i = 0; i < FX_COUNT(forms); i++) {
     bool isRowMajor = forms[i].lanes.operand.areLanesLast != forms[i].isDot;
-    double cycles = estimateCycles(schedule, &forms[i], matmul) +
-                    sums * scalarCost * along[isRowMajor ? ARRAY_ROWS : ARRAY_LANES];
+    double cycles = estimateCycles(schedule, &forms[i], matmul);
+    if (cycles >= least)
+      continue;
+    CpuEpilogue epilogue = epilogueOf(&forms[i], node, into);
+    cycles += sums * cpuCrossingCost(schedule, &epilogue);
     if (matmul->convolution && isRowMajor && !into)
       cycles = 1.2 * cycles + sums * channelsFirstCost;
     best = cycles < least ? i : best;
@@ -125,19 +151,6 @@ static CpuSupply chooseSupply(const CpuSchedule *schedule, const Form *form, FxD
              : CPU_CARRIED;
 }
 
-// How many lanes dot tiles take. The few past the last whole vector are cheaper that way.
-static FxSize dotLanes(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
-  FxSize lanes = cpuLaneExtent(form->lanes.operand);
-  int64_t vector = cpuLanes(schedule->machine, dtype);
-  if (form->isDot)
-    return lanes;
-  if (!form->rows.isStrided || !fxSizeIs(form->rows.depthStride, 1) ||
-      arrayEstimate(cpuRowExtent(form->rows.operand)) < 8.0 * (double)vector)
-    return fxNumber(0);
-  return lanes.terms ? lanes
-                     : fxNumber(lanes.constant > vector ? cpuLeftovers(lanes.constant, vector) : 0);
-}
-
 // Whether tiles can run an epilogue on their registers, and it is short enough to repeat for each.
 static bool fitsInTiles(const CpuSchedule *schedule, const ArrayNest *nest, FxDtype dtype) {
   const ArrayLoops *groups = nest->groups;
@@ -165,9 +178,10 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
                   cpuWord(schedule, fxSizeProduct(matmul->shape, matmul->rank - 2)),
                   cpuWord(schedule, lanes)};
   CpuMatrix matrix = placeRows(schedule, matmul, form->rows, &step);
-  const ArrayNest *nest = cpuEpilogue(schedule, epilogue);
+  const ArrayNest *nest = cpuEpilogue(schedule, epilogue, &step);
   step.matmul.finishesInTiles =
-      !form->isDot && arrayEstimate(cpuRowExtent(form->rows.operand)) <= deepestTileEpilogue &&
+      !form->isDot && !step.isTurned &&
+      arrayEstimate(cpuRowExtent(form->rows.operand)) <= deepestTileEpilogue &&
       fitsInTiles(schedule, nest, dtype);
   bool isWhole = fxSizeDivides(fxNumber(cpuLanes(schedule->machine, dtype)), lanes, &(FxSize){});
   step.call = step.matmul.finishesInTiles && isWhole
@@ -201,8 +215,7 @@ const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *nod
                                      const ArrayTensor *into) {
   const ArrayNode *matmul = node->fused->node;
   Form form = chooseForm(schedule, node, into);
-  CpuEpilogue epilogue = {node,          into,       {matmul, form.lanes.operand.areLanesLast},
-                          matmul->dtype, form.isDot, cpuRowGranule};
+  CpuEpilogue epilogue = epilogueOf(&form, node, into);
   if (!matmul->convolution) {
     addMatmul(schedule, &form, &epilogue);
     return epilogue.into;

@@ -111,13 +111,13 @@ typedef struct CpuEpilogue {
   FxDtype dtype;
   bool isDot;
   int64_t rowGranule; // What the ranges of rows start at multiples of, if vectors need it.
-  bool hasVectorRows; // Set.
+  bool hasVectorRows, isTurned; // Set.
 } CpuEpilogue;
 
-const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue);
-// Counts the whole tensors that an epilogue reads or writes, by the group that they lie along.
-void cpuSurveyEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue,
-                       int counts[ARRAY_GROUPS]);
+// The nest that `step` is to call on its sums. Sees that they come as the nest reads them.
+const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue, CpuStep *step);
+// What an epilogue spends on each sum because tensors lie across it, in cycles.
+double cpuCrossingCost(CpuSchedule *schedule, const CpuEpilogue *epilogue);
 
 // winograd.c
 // Adds the steps of a faster way to do the convolution under `epilogue`, if there is one.

@@ -204,8 +204,8 @@ bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue) {
   FxSize squares, panel = fxNumber(cpuWinogradUnits * cpuLanes(schedule->machine, FX_F32));
   CpuMatrix patches = transformPatches(schedule, input, &squares);
   epilogue->rowGranule = 1;
-  CpuStep step = {CPU_STEP_WINOGRAD, 1, cpuWord(schedule, product->shape[1]),
-                  cpuAddCall(schedule, cpuEpilogue(schedule, epilogue))};
+  CpuStep step = {CPU_STEP_WINOGRAD, 1, cpuWord(schedule, product->shape[1])};
+  step.call = cpuAddCall(schedule, cpuEpilogue(schedule, epilogue, &step));
   step.winograd.product =
       (CpuProduct){patches, cpuWord(schedule, squares), cpuWord(schedule, input->shape[1]),
                    cpuTiles(schedule, (CpuTileShape){FX_F32, FX_F32}, squares, panel)};

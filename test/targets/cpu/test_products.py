@@ -46,6 +46,22 @@ def test_products_of_any_shape_and_layout(seed, threads, thread_count):
     check(products, (pairs,))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_sums_are_turned_for_a_result_that_lies_across_them(dtype):
+    weight, bias = torch.randn(1003, 200, dtype=dtype) / 14, torch.randn(1003, dtype=dtype)
+
+    def head(x, offset):
+        return functional.linear(x, weight, bias) + offset
+
+    calls = [
+        (torch.randn(tokens, 200, dtype=dtype), torch.randn(tokens, 1003, dtype=dtype))
+        for tokens in (32, 17, 77)
+    ]
+    check(head, *calls)
+    for call in calls:
+        check(head, call)
+
+
 @pytest.mark.parametrize("is_transposed", [False, True])
 def test_one_compile_serves_any_number_of_tokens(is_transposed):
     first, second = torch.randn(700, 150) / 12, torch.randn(150, 700) / 26
