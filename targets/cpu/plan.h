@@ -76,7 +76,7 @@ typedef enum CpuSupply : int64_t {
 } CpuSupply;
 
 // With more rows than this, packing a panel pays even where tiles could read it in place.
-constexpr int64_t cpuMostRowsInPlace = 16;
+constexpr int64_t cpuMostRowsInPlace = 12;
 
 // One register tile of a product. Strides and offsets are in bytes.
 typedef struct CpuTile {

@@ -28,7 +28,7 @@ static int64_t keepResident(const CpuStep *step, int64_t panels, CpuWork *work) 
 // Short blocks of depth go along the operand's own rows, as its memory does.
 static int64_t readInPlace(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
   work->isInPlace = true;
-  work->depthBlock = step->matmul.product.rows < 4 ? cpuPrefetchPeriod / 2 : cpuPrefetchPeriod;
+  work->depthBlock = step->matmul.product.rows <= 4 ? cpuPrefetchPeriod / 2 : cpuPrefetchPeriod;
   return machine->level1Bytes /
          (step->matmul.product.rows * work->packedPitch * step->matmul.elementBytes);
 }
@@ -51,10 +51,14 @@ static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWo
   work->fetchesLanes &= !work->carries;
   // Blocks that are fetched are long in the direction that they lie in.
   bool isWide = work->fetchesLanes && matmul->pack.pitch == matmul->pack.matrix.depthStride;
-  int64_t panels =
-      cpuMin(work->panels, isWide ? widest : cpuCeilDiv(2 * leastBlockUnits, mostUnits));
+  int64_t panels = isWide ? widest : cpuCeilDiv(2 * leastBlockUnits, mostUnits);
+  // So are those that few rows carry, as far as their sums stay in the first-level cache.
+  int64_t near = machine->level1Bytes * 3 / 4 / (matmul->product.rows * panelBytes);
+  bool isShallow = work->carries && near >= 2 * panels;
+  panels = cpuMin(work->panels, isShallow ? near : panels);
   int64_t most = (work->carries ? room / 2 : machine->level2Bytes / 4) / (panels * panelBytes);
-  work->depthBlock = cpuEvenBlock(depth, cpuMax(leastDepthBlock, most), cpuPrefetchPeriod);
+  most = cpuMax(most, isShallow ? 2 * cpuPrefetchPeriod : leastDepthBlock);
+  work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
   return panels;
 }
 

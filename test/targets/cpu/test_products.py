@@ -98,7 +98,7 @@ def test_attention(dtype):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_tiles_pack_the_next_block_of_a_deep_operand(dtype, threads, thread_count):
     thread_count(threads)
-    shapes = [(1, 9, 3001, 701), (2, 61, 1500, 333), (1, 700, 5000, 83)]
+    shapes = [(1, 9, 3001, 701), (1, 14, 1001, 2500), (2, 61, 1500, 333), (1, 700, 5000, 83)]
     pairs = [
         (
             torch.randn(batch, rows, depth, dtype=dtype),
