@@ -14,7 +14,7 @@ from fxmlir.importer import graph_to_mlir
 from fxmlir.internals.aot import aot_backend, weight_indices
 from fxmlir.internals.dynamo import trace_through_nested_regions
 from fxmlir.internals.frames import input_names, replay_guards_of_frame
-from fxmlir.internals.tensors import tree_leaves
+from fxmlir.internals.tensors import is_batch_of_gradients, tree_leaves
 from fxmlir.internals.tracers import in_forward_differentiation
 from fxmlir.options import Options
 from fxmlir.program import Program, observers
@@ -86,6 +86,29 @@ def compile_graph(
     return run
 
 
+def _make_plain(inputs: list[Any], positions: Sequence[int]) -> bool:
+    """Carries out lazy negations. Returns whether a launch can then read those inputs."""
+    for index in positions:
+        if isinstance(value := inputs[index], torch.Tensor):  # The token of an effect is None.
+            if is_batch_of_gradients(value):
+                return False
+            inputs[index] = value.resolve_neg() if value.is_neg() else value
+    return True
+
+
+def _compile_backward(graph: fx.GraphModule, options: Options) -> Runner:
+    """No guard checks what this graph gets, so its tensors need not be of the traced kind."""
+    graph.meta[capture.RESUMED] = True
+    traced = [node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")]
+    plain = [i for i, value in enumerate(traced) if torch.is_tensor(value) and not value.is_neg()]
+    run = compile_graph(graph, (), options)
+
+    def run_backward(inputs: list[Any]) -> Sequence[Any]:
+        return run(inputs) if _make_plain(inputs, plain) else tree_leaves(graph(*inputs))
+
+    return run_backward
+
+
 def backend(
     gm: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -109,11 +132,7 @@ def backend(
         graph.meta[capture.RESUMED] = is_resumed
         return compile_graph(graph, weight_indices(), checked, must_match)
 
-    def backward(graph: fx.GraphModule) -> Runner:
-        graph.meta[capture.RESUMED] = True
-        return compile_graph(graph, (), checked)
-
-    return aot_backend(forward, backward)(gm, example_inputs)
+    return aot_backend(forward, lambda graph: _compile_backward(graph, checked))(gm, example_inputs)
 
 
 # Dynamo loads this module when `torch.compile` is called, so before it compiles any frame.

@@ -249,7 +249,7 @@ def _weights_in_closure(tape: _Tape) -> list[Tensor]:
 
 def _fresh(tensor: Tensor, order: tuple[int, ...], taken: set[int]) -> Tensor:
     """An operator's results have the layout that it promised, and storage of their own."""
-    tensor = tensor.detach()
+    tensor = tensor.detach().resolve_conj().resolve_neg()
     is_laid_out = tensor.permute(order).is_contiguous() and tensor.storage_offset() == 0
     if not is_laid_out or storage_of(tensor) in taken:
         empty = torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device)

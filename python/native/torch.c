@@ -3,6 +3,7 @@
 // check in `checkTensorObjects`.
 #include "python/native/torch.h"
 
+#include "dialect/limits.h"
 #include "runtime/layout.h"
 #include "support/error.h"
 #include "support/pages.h"
@@ -164,17 +165,29 @@ static bool readHandle(Handle handle, bool willWrite, FxTensor *tensor) {
   tensor->dtype = FX_BOOL;
   while (tensor->dtype != FX_FOREIGN && torch.dtypes[tensor->dtype] != dtype)
     tensor->dtype++;
-  // A tensor whose storage was freed keeps its shape.
-  if (tensor->dtype != FX_FOREIGN && !tensor->data && fxTensorBytes(tensor))
-    tensor->dtype = FX_FOREIGN;
   return true;
+}
+
+// A tensor with elements but no memory is one of autograd's zeros, or has had its storage freed.
+static void describeWithoutMemory(PyObject *object, bool willWrite, FxTensor *tensor) {
+  static int64_t zeros[fxMaxRank];
+  PyObject *answer = PyObject_CallMethod(object, "_is_zerotensor", nullptr);
+  if (answer == Py_True && !willWrite && tensor->rank <= FX_COUNT(zeros))
+    tensor->strides = tensor->data = zeros;
+  else
+    tensor->dtype = FX_FOREIGN;
+  Py_XDECREF(answer);
+  PyErr_Clear();
 }
 
 static bool describe(void *object, bool willWrite, FxTensor *tensor, FxError *error) {
   if (!PyObject_TypeCheck(object, torch.tensorType))
     return fxFail(error, FX_ERROR_FAILED, "expected a tensor");
-  return readHandle(handleOf(object), willWrite, tensor) ||
-         fxFail(error, FX_ERROR_FAILED, "cannot read a tensor: %s", torch.lastError());
+  if (!readHandle(handleOf(object), willWrite, tensor))
+    return fxFail(error, FX_ERROR_FAILED, "cannot read a tensor: %s", torch.lastError());
+  if (tensor->dtype != FX_FOREIGN && !tensor->data && fxTensorBytes(tensor))
+    describeWithoutMemory(object, willWrite, tensor);
+  return true;
 }
 
 static bool readSize(void *object, int64_t *size, FxError *error) {

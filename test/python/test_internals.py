@@ -43,6 +43,7 @@ MEMBERS = {
     "torch._functorch._aot_autograd.utils": "_boxed_call",
     "torch._ops:OpOverload": "_op _schema",
     "torch._tensor": "_backward_hooks",
+    "torch.overrides": "_is_zerotensor",
     "torch._subclasses.fake_tensor": "fake_device _has_symbolic_sizes_strides",
     "torch.storage": "_cdata",
     "torch.fx.experimental.symbolic_shapes": "var_to_range ignore_fresh_unbacked_symbols",

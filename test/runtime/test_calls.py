@@ -116,6 +116,36 @@ def test_gradients_run_on_the_device():
     assert report.launches == 2
 
 
+@each_target
+@pytest.mark.parametrize(
+    "gradient",
+    [torch._neg_view(torch.rand(3, 4)), torch._efficientzerotensor(3, 4)],
+    ids=["negated", "zeros without memory"],
+)
+def test_a_lazy_gradient_has_its_value(gradient, target):
+    def square(x):
+        return x * x
+
+    x = torch.randn(3, 4, requires_grad=True)
+    y = compiled(square, target=target, strict=True)(x)
+    (actual,), report = explained(torch.autograd.grad, y, x, gradient)
+    torch.testing.assert_close(actual, 2 * x.detach() * (gradient + torch.zeros(3, 4)))
+    assert report.launches == 1
+
+
+def test_a_lazy_result_of_the_host_has_its_value():
+    negate = fxmlir.opaque(lambda x: torch._neg_view(x.clone()), result=torch.empty_like)
+    report = matches_eager(lambda x: negate(x) * 2, torch.randn(3, 4))
+    assert placed(report, "device") == ["mul"]
+
+
+def test_a_batch_of_gradients_runs_in_pytorch():
+    run, x = compiled(lambda x: x * x, strict=True), torch.randn(4)
+    actual, report = explained(lambda: torch.autograd.functional.jacobian(run, x, vectorize=True))
+    torch.testing.assert_close(actual, (2 * x).diag())
+    assert report.launches == 1
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_a_tangent_is_not_lost():
     run, x = compiled(lambda x: x * x, strict=True), torch.full((2,), 3.0)

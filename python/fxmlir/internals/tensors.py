@@ -51,6 +51,11 @@ def has_gradient_hooks(tensor: torch.Tensor) -> bool:
     return bool(tensor._backward_hooks)
 
 
+def is_batch_of_gradients(tensor: torch.Tensor) -> bool:
+    """Such a tensor comes from `is_grads_batched`, and has no memory of its own."""
+    return torch._C._functorch.is_legacy_batchedtensor(tensor)
+
+
 def with_tensors(
     module: nn.Module, tensors: dict[str, torch.Tensor]
 ) -> AbstractContextManager[None]:
