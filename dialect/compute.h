@@ -41,6 +41,16 @@ static inline bool fxDtypeIsHalf(FxDtype dtype) { return dtype == FX_F16 || dtyp
 // The dtype in which sums and formulas of `dtype` are computed.
 static inline FxDtype fxDtypeWiden(FxDtype dtype) { return fxDtypeIsHalf(dtype) ? FX_F32 : dtype; }
 
+typedef struct FxIntegerRange {
+  int64_t lowest, highest;
+} FxIntegerRange;
+
+// For an integer dtype.
+static inline FxIntegerRange fxDtypeRange(FxDtype dtype) {
+  int64_t highest = INT64_MAX >> (64 - (8 * fxDtypeBytes(dtype)));
+  return dtype == FX_U8 ? (FxIntegerRange){0, UINT8_MAX} : (FxIntegerRange){-highest - 1, highest};
+}
+
 // The highest rank of a compute op. It lets a set of axes be one word, with a bit for each.
 constexpr int FX_RANK_LIMIT = 63;
 typedef uint64_t FxAxes;

@@ -16,6 +16,18 @@ static FxExpr lowerBinary(FxAtenCall *call) {
                   fxTensorOperand(fxWideArg(call, "other")));
 }
 
+// PyTorch does not round a second factor or a divisor that is one number, even in a tensor.
+static FxExpr factorArg(const FxAtenCall *call) {
+  FxExpr x = fxOperandArg(call, "other").tensor;
+  bool isOneNumber = x && fxSizeIs(fxElementCount(x, fxAllAxes(x)), 1);
+  return isOneNumber ? fxCast(x, fxDtypeWiden(call->dtype)) : fxWideArg(call, "other");
+}
+
+static FxExpr lowerProduct(FxAtenCall *call) {
+  return fxBinary(call->variant, fxTensorOperand(fxWideArg(call, "self")),
+                  fxTensorOperand(factorArg(call)));
+}
+
 // An operand of an op that, unlike a product, first rounds a number to the result's dtype.
 static FxExpr roundedArg(const FxAtenCall *call, const char *name) {
   return fxWiden(fxPromotedArg(call, name));
@@ -52,7 +64,7 @@ static FxExpr withSignOf(FxOperand magnitude, FxExpr sign) {
 
 // As Python's `//`, which goes through the remainder so that the two agree.
 static FxExpr lowerFloorDivide(FxAtenCall *call) {
-  FxExpr x = fxWideArg(call, "self"), y = fxWideArg(call, "other");
+  FxExpr x = fxWideArg(call, "self"), y = factorArg(call);
   FxExpr remainder = fxRem(x, y), correction = fxCast(roundsUp(remainder, y), x->dtype);
   FxExpr quotient = fxDiv(x, y);
   if (!fxDtypeIsFloat(x->dtype))
@@ -66,7 +78,7 @@ static FxExpr lowerFloorDivide(FxAtenCall *call) {
 static FxExpr lowerDivMode(FxAtenCall *call) {
   if (fxArgIs(call, "rounding_mode", "floor"))
     return lowerFloorDivide(call);
-  FxExpr quotient = lowerBinary(call), divisor = fxOperandArg(call, "other").tensor;
+  FxExpr quotient = lowerProduct(call), divisor = fxOperandArg(call, "other").tensor;
   if (!fxHasArg(call, "rounding_mode") || !fxDtypeIsFloat(call->dtype))
     return quotient;
   // PyTorch rounds a quotient of halves before it truncates, unless the divisor is one number.
@@ -104,6 +116,17 @@ static FxExpr lowerPow(FxAtenCall *call) {
 static FxExpr lowerReciprocal(FxAtenCall *call) { return fxDiv(1, fxPromotedArg(call, "self")); }
 static FxExpr lowerExp2(FxAtenCall *call) { return fxPow(2, fxPromotedArg(call, "self")); }
 
+// Where a float is scaled by an integer, the power alone may overflow, but a third of it cannot.
+static FxExpr lowerLdexp(FxAtenCall *call) {
+  FxExpr x = fxWideArg(call, "self"), exponent = fxTensorArg(call, "other");
+  if (fxDtypeIsFloat(exponent->dtype) || !fxDtypeIsFloat(fxTensorArg(call, "self")->dtype))
+    return fxMul(x, fxWiden(fxCast(fxPow(2, fxCast(exponent, x->dtype)), call->dtype)));
+  int most = 3 * (x->dtype == FX_F64 ? 1000 : 120);
+  exponent = fxMax(fxMin(fxCast(exponent, x->dtype), most), -most);
+  FxExpr third = fxUnary(FX_OP_TRUNC, fxDiv(exponent, 3)), factor = fxPow(2, third);
+  return fxMul(fxMul(fxMul(x, factor), factor), fxPow(2, fxSub(exponent, fxMul(third, 2))));
+}
+
 // The variant is the base. Dividing keeps exact powers exact more often than multiplying does.
 static FxExpr lowerLogarithm(FxAtenCall *call) {
   return fxDiv(fxLog(fxWideArg(call, "self")), log(call->variant));
@@ -135,13 +158,27 @@ static FxExpr lowerNumberExtreme(FxAtenCall *call) {
   return fxWhere(fxIsNan(x), y, fxWhere(fxIsNan(y), x, lowerBinary(call)));
 }
 
+// A number that no integer of the result's dtype goes beyond bounds nothing, and must not wrap.
+static FxExpr boundArg(const FxAtenCall *call, const char *name, bool isUpper) {
+  FxOperand bound = fxOperandArg(call, name);
+  if (!bound.tensor && !bound.isReal && call->dtype > FX_BOOL && call->dtype < FX_I64) {
+    FxIntegerRange range = fxDtypeRange(call->dtype);
+    FxSize lowest = fxNumber(range.lowest), highest = fxNumber(range.highest);
+    bound.integer = isUpper ? fxSizeMin(bound.integer, highest) : fxSizeMax(bound.integer, lowest);
+    if (fxSizeIsNumber(bound.integer) &&
+        (bound.integer.constant < range.lowest || bound.integer.constant > range.highest))
+      fxRefuse(call->builder, "its argument '%s' is outside the range of its dtype", name);
+  }
+  return fxConvert(call->builder, bound, call->dtype);
+}
+
 // The variant is set for hardtanh, which has other names for the bounds.
 static FxExpr lowerClamp(FxAtenCall *call) {
   FxExpr x = fxPromotedArg(call, "self");
   const char *low = call->variant ? "min_val" : "min", *high = call->variant ? "max_val" : "max";
   if (fxHasArg(call, low))
-    x = fxMax(x, fxPromotedArg(call, low));
-  return fxHasArg(call, high) ? fxMin(x, fxPromotedArg(call, high)) : x;
+    x = fxMax(x, boundArg(call, low, false));
+  return fxHasArg(call, high) ? fxMin(x, boundArg(call, high, true)) : x;
 }
 
 // addcmul and addcdiv
@@ -183,6 +220,7 @@ const FxRule fxArithmeticRules[] = {
     {"bitwise_not", "self", lowerUnary, FX_OP_NOT},
     {"reciprocal", "self", lowerReciprocal},
     {"exp2", "self", lowerExp2},
+    {"ldexp.Tensor", "self, other", lowerLdexp},
     {"log2", "self", lowerLogarithm, 2},
     {"log10", "self", lowerLogarithm, 10},
     {"sign sgn", "self", lowerSign},
@@ -190,8 +228,8 @@ const FxRule fxArithmeticRules[] = {
     {"add.Tensor add.Scalar", "self, other, alpha=1", lowerAdd, FX_OP_ADD},
     {"sub.Tensor sub.Scalar", "self, other, alpha=1", lowerAdd, FX_OP_SUB},
     {"rsub.Tensor rsub.Scalar", "self, other, alpha=1", lowerRsub},
-    {"mul.Tensor mul.Scalar", "self, other", lowerBinary, FX_OP_MUL},
-    {"div.Tensor div.Scalar", "self, other", lowerBinary, FX_OP_DIV},
+    {"mul.Tensor mul.Scalar", "self, other", lowerProduct, FX_OP_MUL},
+    {"div.Tensor div.Scalar", "self, other", lowerProduct, FX_OP_DIV},
     {"div.Tensor_mode div.Scalar_mode", "self, other, rounding_mode", lowerDivMode, FX_OP_DIV},
     {"floor_divide floor_divide.Scalar", "self, other", lowerFloorDivide},
     {"fmod.Tensor fmod.Scalar", "self, other", lowerFmod},

@@ -49,7 +49,8 @@ static FxExpr logGamma(FxExpr x) {
   FxExpr reflected =
       fxSub(fxSub(log(M_PI), fxLog(sine)), fxWhere(isSmall, positive, fxAdd(positive, logarithm)));
   positive = fxWhere(isSmall, fxSub(positive, logarithm), positive);
-  return fxWhere(fxEq(size, INFINITY), size, fxWhere(fxLt(x, 0), reflected, positive));
+  FxExpr isPole = fxOr(fxEq(size, INFINITY), fxAnd(fxLt(x, 0), fxEq(sine, 0)));
+  return fxWhere(isPole, INFINITY, fxWhere(fxLt(x, 0), reflected, positive));
 }
 
 static FxExpr lowerLogGamma(FxAtenCall *call) { return logGamma(argumentOf(call)); }

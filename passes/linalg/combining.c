@@ -9,10 +9,8 @@ static FxOperand identityOf(FxOpcode combine, FxDtype dtype) {
     return fxIntegerOperand(combine == FX_OP_MUL || combine == FX_OP_AND);
   if (fxDtypeIsFloat(dtype))
     return fxRealOperand(combine == FX_OP_MAX ? -INFINITY : INFINITY);
-  if (dtype == FX_U8)
-    return fxIntegerOperand(combine == FX_OP_MAX ? 0 : UINT8_MAX);
-  int64_t largest = INT64_MAX >> (64 - (8 * fxDtypeBytes(dtype)));
-  return fxIntegerOperand(combine == FX_OP_MAX ? -largest - 1 : largest);
+  FxIntegerRange range = fxDtypeRange(dtype);
+  return fxIntegerOperand(combine == FX_OP_MAX ? range.lowest : range.highest);
 }
 
 // Starts a reduction that gives `x`, over `count` further loops.

@@ -35,12 +35,6 @@ def _is_float(value: object) -> bool:
     return isinstance(value, fx.Node) and isinstance(value.meta.get("val"), torch.SymFloat)
 
 
-def _is_arithmetic(value: Any) -> bool:
-    return not _is_float(value) or (
-        value.target in _ARITHMETIC and all(map(_is_arithmetic, value.args))
-    )
-
-
 def _call(user: fx.Node, op: Any, *args: Any, **kwargs: Any) -> fx.Node:
     """Adds a call before `user`, with its marks and its source."""
     values = fx.map_arg(args, lambda node: node.meta["val"])
@@ -50,18 +44,42 @@ def _call(user: fx.Node, op: Any, *args: Any, **kwargs: Any) -> fx.Node:
     return node
 
 
+def _arithmetic_in(graph: fx.Graph) -> set[fx.Node]:
+    """The floats that come from sizes and numbers by `_ARITHMETIC` alone."""
+    found: set[fx.Node] = set()
+    for node in filter(_is_float, graph.nodes):
+        if node.target in _ARITHMETIC and found.issuperset(filter(_is_float, node.args)):
+            found.add(node)
+    return found
+
+
 def _as_tensor(value: Any, user: fx.Node) -> fx.Node:
-    if not _is_float(value):
-        return _call(user, aten.scalar_tensor.default, value, dtype=torch.float64)
-    return _call(user, _ARITHMETIC[value.target], *(_as_tensor(arg, user) for arg in value.args))
+    """Each user has calls of its own, which share its marks."""
+    made: dict[object, fx.Node] = {}
+    pending = [value]
+    while pending:
+        if missing := [arg for arg in pending[-1].args if _is_float(arg) and arg not in made]:
+            pending.append(missing[0])
+            continue
+        node = pending.pop()
+        operands = [
+            made.get(arg) or _call(user, aten.scalar_tensor.default, arg, dtype=torch.float64)
+            for arg in node.args
+        ]
+        made[node] = _call(user, _ARITHMETIC[node.target], *operands)
+    return made[value]
 
 
 def make_floats_tensors(graph: fx.Graph) -> None:
+    arithmetic = _arithmetic_in(graph)
     for op, for_tensors in _USERS.items():
         for user in graph.find_nodes(op="call_function", target=op):
-            scalar, result = user.args[1], user.meta["val"]
-            if _is_float(scalar) and _is_arithmetic(scalar) and not marks.is_kept_off_device(user):
-                wide = _as_tensor(scalar, user)
-                user.update_arg(1, _call(user, aten._to_copy.default, wide, dtype=result.dtype))
+            scalar, dtype = user.args[1], getattr(user.meta["val"], "dtype", None)
+            if _is_float(scalar) and scalar in arithmetic and not marks.is_kept_off_device(user):
+                operand = _as_tensor(scalar, user)
+                # Beside integers or a tensor of rank 0, f64 would become the result's dtype.
+                if torch.result_type(user.args[0].meta["val"], operand.meta["val"]) != dtype:
+                    operand = _call(user, aten._to_copy.default, operand, dtype=dtype)
+                user.update_arg(1, operand)
                 user.target = for_tensors
                 capture.erase_if_unused(scalar, _ARITHMETIC)

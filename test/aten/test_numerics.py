@@ -59,7 +59,7 @@ def test_special_functions_are_accurate_over_their_range():
 
 
 def test_special_functions_at_their_poles_and_ends():
-    x = torch.tensor([*SPECIAL, -3.0, -0.3, -20.25, 2.0, 100.0, -1e9])
+    x = torch.tensor([*SPECIAL, -3.0, -0.3, -20.25, 2.0, 100.0, -1e9, -1e38])
     check(lambda x: {name: getattr(torch.special, name)(x) for name in RANGES}, x)
 
 
@@ -110,6 +110,33 @@ def test_narrow_integers_wrap(dtype):
     limits = torch.iinfo(dtype)
     x = torch.tensor([limits.min, limits.max, 0, 7], dtype=dtype)
     check(lambda x: {"+": x + 1, "*": x * x, "-": -x, "sum": x.sum(), "//": x // 3, "%": x % 3}, x)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS[:-1], ids=str)
+def test_a_bound_beyond_the_range_of_integers_bounds_nothing(dtype):
+    limits = torch.iinfo(dtype)
+    x = torch.tensor([limits.min, limits.max, 0, 7], dtype=dtype)
+    low, high = limits.min - 3, limits.max + 3
+    check(lambda x: {"both": x.clamp(low, high), "max": x.clamp(2, high), "min": x.clamp(low)}, x)
+    with pytest.raises(RuntimeError, match="outside the"):
+        compiled(lambda x: x.clamp(min=high))(x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_one_number_in_a_tensor_scales_half_floats_unrounded(dtype):
+    def apply(x, numbers):
+        return {i: (x * y, x / y, x // y) for i, y in enumerate(numbers)}
+
+    numbers = [torch.tensor(90601.0).double(), torch.tensor(3e-9), torch.tensor([90601])]
+    check(apply, torch.tensor([0, 1e-3, 0.37, 7, 900], dtype=dtype), numbers, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_ldexp_reaches_across_the_range(dtype):
+    limits = torch.finfo(dtype)
+    x = torch.tensor([0, limits.tiny, -1.5, limits.max], dtype=dtype)[:, None].repeat(1, 12)
+    exponents = torch.tensor([0, 1, 20, 150, 1100, 5000])
+    check(torch.ldexp, x, both_signs(exponents), rtol=0, atol=limits.tiny)
 
 
 def test_attention_passes_on_nan_and_gives_zeros_where_it_sees_nothing():

@@ -10,7 +10,7 @@ from architectures import ARCHITECTURES
 from test_architectures import SMALL
 
 from bench import models
-from harness import compiled, full
+from harness import compiled, full, matches_eager, placed
 
 
 def check_shapes(name, inputs):
@@ -54,6 +54,23 @@ def test_sound_of_any_length(name):
 )
 def test_arithmetic_on_sizes(function):
     check_one_compile(function, [torch.randn(2, 3, 5, 6), torch.randn(4, 3, 7, 11)])
+
+
+def test_a_float_from_sizes_may_be_beyond_half_floats():
+    x = torch.full((301, 302), 900.0, dtype=torch.float16)
+    report = matches_eager(lambda x: x / float(x.numel()), x, dynamic=True, strict=True)
+    assert report.launches == 1
+
+
+def test_a_float_from_sizes_is_computed_once_for_all_its_uses():
+    def scale(x):
+        factor = 1 / len(x)
+        for _ in range(8):
+            factor *= 1 - factor
+        return x * factor
+
+    report = matches_eager(scale, torch.ones(5), dynamic=True, strict=True)
+    assert len(placed(report, "device")) < 40
 
 
 @pytest.mark.full
