@@ -161,7 +161,9 @@ static FxExpr lowerNumberExtreme(FxAtenCall *call) {
 // A number that no integer of the result's dtype goes beyond bounds nothing, and must not wrap.
 static FxExpr boundArg(const FxAtenCall *call, const char *name, bool isUpper) {
   FxOperand bound = fxOperandArg(call, name);
-  if (!bound.tensor && !bound.isReal && call->dtype > FX_BOOL && call->dtype < FX_I64) {
+  if (!bound.tensor && call->dtype > FX_BOOL && call->dtype < FX_I64) {
+    if (bound.isReal) // Only hardtanh leaves integers unpromoted.
+      bound = fxIntegerOperand((int64_t)fmax(-0x1p62, fmin(bound.real, 0x1p62)));
     FxIntegerRange range = fxDtypeRange(call->dtype);
     FxSize lowest = fxNumber(range.lowest), highest = fxNumber(range.highest);
     bound.integer = isUpper ? fxSizeMin(bound.integer, highest) : fxSizeMax(bound.integer, lowest);

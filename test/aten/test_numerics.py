@@ -117,7 +117,9 @@ def test_a_bound_beyond_the_range_of_integers_bounds_nothing(dtype):
     limits = torch.iinfo(dtype)
     x = torch.tensor([limits.min, limits.max, 0, 7], dtype=dtype)
     low, high = limits.min - 3, limits.max + 3
-    check(lambda x: {"both": x.clamp(low, high), "max": x.clamp(2, high), "min": x.clamp(low)}, x)
+    check(
+        lambda x: (x.clamp(low, high), x.clamp(2, high), x.clamp(low), F.hardtanh(x, low, 3.5)), x
+    )
     with pytest.raises(RuntimeError, match="outside the"):
         compiled(lambda x: x.clamp(min=high))(x)
 
