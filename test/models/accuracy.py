@@ -18,6 +18,6 @@ def off_device(report):
 @torch.no_grad
 def check_whole(model, args, tolerance=1e-4, run=None):
     """The model is one launch, and matches eager."""
-    actual, report = explained(run or compiled(model, strict=True), *args)
+    actual, report = explained(compiled(model, strict=True) if run is None else run, *args)
     assert error_of(actual, model(*args)) <= tolerance
     assert (report.launches, off_device(report), report.graph_breaks) == (1, set(), [])

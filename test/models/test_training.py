@@ -48,7 +48,7 @@ def losses_of(model, batches, run=None):
     losses = []
     for step in range(STEPS):
         optimiser.zero_grad()
-        loss = F.cross_entropy((run or model)(batches[step % 3]), labels[step % 3])
+        loss = F.cross_entropy((model if run is None else run)(batches[step % 3]), labels[step % 3])
         loss.backward()
         optimiser.step()
         losses.append(loss.detach())
