@@ -33,25 +33,78 @@ static FxExpr swapWithinGroups(FxExpr x, FxSize groups) {
   return fxRegroup(swapped, 0, 2, FX_SHAPE(fxSizeMul(groups, b)));
 }
 
-// Spreads the input a stride apart, and convolves it with the mirrored weight.
-static FxExpr convolveTransposed(FxNode conv, FxExpr x, FxExpr weight, FxShape shape) {
-  FxOperand zero = fxTensorOperand(fxConvert(x->builder, fxIntegerOperand(0), x->dtype));
-  FxInts low = fxRepeatInt(x->builder, conv.low.count, 0);
-  for (int i = 0; i < low.count; i++) {
-    FxSize taps = fxExtent(weight, i + 2);
-    if (!fxSizeIsNumber(taps) || taps.constant > INT32_MAX)
-      fxRefuse(x->builder, "the size of its kernel is not known when compiling");
-    int64_t reach = (conv.dilations.items[i] * (taps.constant - 1)) - conv.low.items[i];
-    int64_t cut = reach < 0 ? reach : 0, stride = conv.strides.items[i];
-    FxSize extent =
-        fxSizeAdd(fxSizeMul(fxExtent(x, i + 2), fxNumber(stride)), fxNumber(1 - stride + cut));
-    x = fxPad(x, zero, i + 2, fxNumber(cut), stride, fxSizeMax(extent, fxNumber(0)));
-    low.items[i] = reach - cut;
+// A transposed convolution along one axis. Output `stride * q + phase - padding` takes only the
+// taps `stride * j + phase`, from the inputs `q - j`. So each phase is a plain convolution.
+typedef struct Phases {
+  int axis;
+  int64_t stride, first, count, taps;
+} Phases;
+
+// The mirrored taps of some phases, which become neighbouring output channels.
+static FxExpr weightOfPhases(FxExpr weight, Phases phases) {
+  int axis = phases.axis;
+  FxSize taps = fxNumber(phases.taps), count = fxNumber(phases.count);
+  weight = fxPad(weight, fxIntegerOperand(0), axis, fxNumber(0), 1,
+                 fxNumber(phases.taps * phases.stride));
+  weight = fxRegroup(weight, axis, 1, FX_SHAPE(taps, fxNumber(phases.stride)));
+  weight = fxFlip(fxSlice(weight, axis + 1, fxNumber(phases.first), count, 1), fxAxis(axis));
+  weight = fxMoveAxes(weight, axis + 1, 1, 1);
+  return fxRegroup(weight, 0, 2, FX_SHAPE(fxSizeMul(fxExtent(weight, 0), count)));
+}
+
+// `plain` holds what the axes before `axis` have become, and `conv` describes the others.
+static FxExpr convolveByPhases(FxNode conv, FxNode plain, FxExpr x, FxExpr weight, int axis) {
+  if (axis == fxRank(weight))
+    return convolve(plain, x, weight, plain.shape);
+  int64_t stride = conv.strides.items[axis - 2], padding = conv.low.items[axis - 2];
+  int64_t dilation = conv.dilations.items[axis - 2], taps = fxExtent(weight, axis).constant;
+  int64_t fewest = taps / stride, longer = taps % stride;
+  // Positions that the padding cuts off whole are not computed.
+  int64_t skipped = fewest ? dilation * (fewest - 1) : 0;
+  skipped = padding / stride < skipped ? padding / stride : skipped;
+  FxSize start = fxNumber(padding - (skipped * stride)), extent = conv.shape.sizes[axis];
+  FxSize positions = fxSizeCeilDiv(fxSizeAdd(extent, start), stride);
+  Phases kinds[] = {{axis, stride, 0, longer, fewest + 1},
+                    {axis, stride, longer, stride - longer, fewest}};
+  FxExpr parts[2];
+  int count = 0;
+  for (const Phases *phases = kinds + !longer; phases < kinds + 1 + (fewest > 0); phases++) {
+    plain.low.items[axis - 2] = (dilation * (phases->taps - 1)) - skipped;
+    plain.shape.sizes[axis] = positions;
+    FxExpr part = convolveByPhases(conv, plain, x, weightOfPhases(weight, *phases), axis + 1);
+    part = fxRegroup(part, 1, 1, FX_SHAPE(fxExtent(weight, 0), fxNumber(phases->count)));
+    parts[count++] = fxMoveAxes(part, 2, 1, axis + 1);
   }
-  conv.low = low;
-  conv.strides = fxRepeatInt(x->builder, low.count, 1);
-  weight = fxFlip(swapWithinGroups(weight, fxNumber(conv.groups)), fxAxisRange(2, fxRank(weight)));
-  return convolve(conv, x, weight, shape);
+  // A phase without taps is zero.
+  FxExpr all = fxPad(fxConcat(parts, count, axis + 1), fxIntegerOperand(0), axis + 1, fxNumber(0),
+                     1, fxNumber(stride));
+  all = fxRegroup(all, axis, 2, FX_SHAPE(fxSizeMul(positions, fxNumber(stride))));
+  return fxSlice(all, axis, start, extent, 1);
+}
+
+static FxExpr convolveTransposed(FxNode conv, FxExpr x, FxExpr weight, FxShape shape) {
+  FxBuilder *builder = x->builder;
+  if (shape.rank != fxRank(weight) || shape.rank > 5)
+    fxRefuse(builder, "its result and its weight need the same 1 to 3 spatial axes");
+  for (int i = 0; i < conv.low.count; i++) {
+    FxSize taps = fxExtent(weight, i + 2);
+    int64_t stride = conv.strides.items[i];
+    if (!fxSizeIsNumber(taps) || taps.constant > INT32_MAX)
+      fxRefuse(builder, "the size of its kernel is not known when compiling");
+    if (stride < 1 || taps.constant < 1)
+      fxRefuse(builder, "it needs positive strides and a kernel");
+    if (conv.dilations.items[i] > 1) { // Here zeros are put between the inputs instead.
+      x = fxPad(x, fxIntegerOperand(0), i + 2, fxNumber(0), stride,
+                fxSizeMul(fxExtent(x, i + 2), fxNumber(stride)));
+      conv.strides.items[i] = 1;
+    }
+  }
+  FxNode plain = conv;
+  conv.shape = shape;
+  plain.shape = fxRepeatSize(builder, shape.rank, fxNumber(1));
+  plain.low = fxRepeatInt(builder, conv.low.count, 0);
+  plain.strides = fxRepeatInt(builder, conv.low.count, 1);
+  return convolveByPhases(conv, plain, x, swapWithinGroups(weight, fxNumber(conv.groups)), 2);
 }
 
 // Convolves the input with the gradient of the output, over the batch.

@@ -53,11 +53,13 @@ fx.graph @no_bias(%x: !half) -> !half {
   fx.output %r : !half
 }
 
-// A transposed convolution is a plain one, of a spread input and a mirrored weight.
+// A transposed convolution is a plain one for each phase, with the taps that reach it.
 // CHECK-LABEL: fx.graph private @lowered
-// CHECK: device.pad {{.*}} dilations [1, 1, 2, 2]
-// CHECK: device.slice {{.*}} steps [1, 1, -1, -1]
-// CHECK-NEXT: device.conv {{.*}} strides [1, 1] dilations [1, 1] low [2, 2] groups 1
+// CHECK: device.conv {{.*}} strides [1, 1] dilations [1, 1] low [1, 1] groups 1
+// CHECK: device.conv {{.*}} low [1, 0] groups 1
+// CHECK: device.conv {{.*}} low [0, 1] groups 1
+// CHECK: device.conv {{.*}} low [0, 0] groups 1
+// CHECK-NOT: device.conv
 fx.graph @convolution(%x: !image, %w: tensor<4x2x3x3xf32>) -> tensor<1x2x17x17xf32> {
   %r = fx.call_function "aten.convolution.default"(%x, %w, none, [2], [0], [1], true, [0], 1)
       : (!image, tensor<4x2x3x3xf32>) -> tensor<1x2x17x17xf32>
