@@ -41,11 +41,18 @@ static FxExpr lowerMedian(FxAtenCall *call) {
   int axis = fxHasArg(call, "dim") ? fxAxisArg(call, "dim", x) : 0;
   if (fxSizeIs(fxExtent(x, axis), 0))
     fxRefuse(call->builder, "its input is empty");
-  FxExpr numbers = fxUnsqueeze(fxSum(fxCast(fxEq(x, x), FX_I64), fxAxis(axis)), axis);
-  FxExpr place = fxDiv(fxSub(numbers, 1), 2);
-  if (!call->variant)
-    place = fxWhere(fxEq(numbers, fxExtent(x, axis)), place, numbers);
-  call->results[1] = fxGatherAlong(fxArgsort(x, axis, false), axis, place);
+  FxExpr order = fxArgsort(x, axis, false);
+  FxSize count = fxExtent(x, axis);
+  if (call->variant) {
+    FxExpr numbers = fxUnsqueeze(fxSum(fxCast(fxEq(x, x), FX_I64), fxAxis(axis)), axis);
+    call->results[1] = fxGatherAlong(order, axis, fxDiv(fxSub(numbers, 1), 2));
+  } else {
+    FxSize middle = fxSizeFloorDiv(fxSizeSub(count, fxNumber(1)), fxNumber(2));
+    FxExpr nans = fxWhere(fxEq(x, x), count, fxIota(call->builder, x->shape, axis));
+    FxExpr firstNan = fxUnsqueeze(fxReduce(FX_OP_MIN, nans, fxAxis(axis)), axis);
+    call->results[1] =
+        fxWhere(fxLt(firstNan, count), firstNan, fxSlice(order, axis, middle, fxNumber(1), 1));
+  }
   return fxGatherAlong(x, axis, call->results[1]);
 }
 

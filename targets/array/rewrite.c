@@ -1,6 +1,7 @@
 // The larger device ops in terms of nodes.
 #include "targets/array/graph.h"
 
+#include <math.h>
 #include <string.h>
 
 // A longer reduction runs in stages, which gives threads their shares and keeps sums accurate.
@@ -8,6 +9,11 @@ static constexpr double longestReduction = 32768;
 static constexpr int64_t reductionChunk = 4096;
 // Windows with up to this many elements are unrolled.
 static constexpr int64_t largestUnrolledWindow = 49;
+// A matrix with up to this many multiplications would spend its time on starting a tile.
+static constexpr double largestUntiledProduct = 512;
+// For cutting up the depth of a product that is otherwise small.
+static constexpr double leastPieceDepth = 1024;
+static constexpr double mostPieces = 256;
 
 static ArrayNode *reduceAtOnce(ArrayGraph *graph, ArrayNode *x, ArrayOpcode combine, size_t count,
                                const int64_t *axes, bool isUnrolled) {
@@ -124,28 +130,67 @@ static ArrayNode *multiplyViews(ArrayGraph *graph, FxDtype dtype, size_t rank, c
   return arrayBinary(graph, dtype == FX_BOOL ? ARRAY_AND : ARRAY_MUL, a, b);
 }
 
-ArrayNode *arrayMatmul(ArrayGraph *graph, ArrayNode *a, ArrayNode *b, FxDtype dtype) {
+// A matmul as a plain reduction.
+static ArrayNode *sumProducts(ArrayGraph *graph, ArrayNode *a, ArrayNode *b, FxDtype dtype) {
   int64_t last = (int64_t)a->rank - 1, axesOfA[arrayMostAxes], axesOfB[arrayMostAxes];
-  FxSize shape[arrayMostAxes], depth = a->shape[last];
+  FxSize shape[arrayMostAxes];
   memcpy(shape, a->shape, a->rank * sizeof *shape);
   shape[last] = b->shape[last];
-  bool isTiled = (dtype == FX_F32 || dtype == FX_F64) && fxDtypeIsFloat(a->dtype) &&
-                 arrayEstimate(depth) > 1 &&
-                 arrayEstimate(shape[last - 1]) * arrayEstimate(shape[last]) > 1;
-  if (isTiled)
-    return arrayNode(graph,
-                     (ArrayNode){ARRAY_MATMUL, .dtype = dtype, .rank = a->rank, .shape = shape,
-                                 .operandCount = 2, .operands = (ArrayNode *[]){a, b}});
-
+  shape[last + 1] = a->shape[last];
   for (int64_t i = 0; i <= last; i++)
     axesOfA[i] = axesOfB[i] = i;
-  shape[last + 1] = depth;
   axesOfA[last] = axesOfB[last - 1] = -1;
   axesOfA[last + 1] = last;
   axesOfB[last + 1] = last - 1;
   ArrayNode *products = multiplyViews(graph, dtype, a->rank + 1, shape, a, axesOfA, b, axesOfB);
   return arrayReduce(graph, products, dtype == FX_BOOL ? ARRAY_OR : ARRAY_ADD, 1,
                      &(int64_t){last + 1});
+}
+
+static ArrayNode *multiply(ArrayGraph *graph, ArrayNode *a, ArrayNode *b, FxDtype dtype) {
+  size_t last = a->rank - 1;
+  FxSize shape[arrayMostAxes];
+  memcpy(shape, a->shape, a->rank * sizeof *shape);
+  shape[last] = b->shape[last];
+  double depth = arrayEstimate(a->shape[last]);
+  double sums = arrayEstimate(shape[last - 1]) * arrayEstimate(shape[last]);
+  if ((dtype != FX_F32 && dtype != FX_F64) || !fxDtypeIsFloat(a->dtype) || depth <= 1 ||
+      sums <= 1 || depth * sums <= largestUntiledProduct)
+    return sumProducts(graph, a, b, dtype);
+  return arrayNode(graph, (ArrayNode){ARRAY_MATMUL, .dtype = dtype, .rank = a->rank, .shape = shape,
+                                      .operandCount = 2, .operands = (ArrayNode *[]){a, b}});
+}
+
+// Into how many pieces to cut a depth that starts with the axes `outer` and `next`.
+static int64_t pieceCount(FxSize depth, FxSize outer, FxSize next) {
+  if (depth.terms || outer.terms || next.terms || !outer.constant)
+    return 1;
+  int64_t count = (int64_t)fmin(arrayEstimate(depth) / leastPieceDepth, mostPieces);
+  while (count > 1 && outer.constant % count &&
+         (count % outer.constant || next.constant % (count / outer.constant)))
+    count--;
+  return count;
+}
+
+// Sums the products of pieces of the depth. Each fits the cache, and threads can share them.
+static ArrayNode *multiplyInPieces(ArrayGraph *graph, ArrayNode *a, ArrayNode *b, FxDtype dtype,
+                                   int64_t count) {
+  if (count < 4)
+    return multiply(graph, a, b, dtype);
+  int64_t last = (int64_t)a->rank - 1, order[arrayMostAxes];
+  FxSize pieces = fxNumber(count), depth = fxSizeFloorDiv(a->shape[last], pieces);
+  for (int64_t i = 0; i <= last + 1; i++)
+    order[i] = i == last - 1 ? last : i == last ? last - 1 : i;
+  a = arrayTranspose(graph, splitAxis(graph, a, last, pieces, depth), order);
+  b = splitAxis(graph, b, last - 1, pieces, depth);
+  return arrayReduce(graph, multiply(graph, a, b, dtype), ARRAY_ADD, 1, &(int64_t){last - 1});
+}
+
+ArrayNode *arrayMatmul(ArrayGraph *graph, ArrayNode *a, ArrayNode *b, FxDtype dtype) {
+  FxSize depth = a->shape[a->rank - 1];
+  double side = fmax(arrayEstimate(a->shape[a->rank - 2]), arrayEstimate(b->shape[a->rank - 1]));
+  bool isDeep = fxDtypeIsFloat(dtype) && 16 * side <= arrayEstimate(depth);
+  return multiplyInPieces(graph, a, b, dtype, isDeep ? pieceCount(depth, depth, fxNumber(1)) : 1);
 }
 
 // With one channel to a group there is nothing to tile. `patches` is [N, G, positions, window].
@@ -203,9 +248,18 @@ ArrayNode *arrayConv(ArrayGraph *graph, ArrayNode *x, ArrayNode *weight, FxDtype
   patches =
       arrayReshape(graph, patches, 3, (FxSize[]){groupCount, depth, fxSizeMul(shape[0], pixels)});
   weight = arrayReshape(graph, weight, 3, (FxSize[]){groupCount, outputs, depth});
-  ArrayNode *product = arrayMatmul(graph, weight, patches, dtype);
-  if (product->op == ARRAY_MATMUL && convolution.input)
-    product->convolution = fxArenaCopy(graph->arena, &convolution, sizeof convolution);
+  // Few positions of a large window are the mark of a weight's gradient.
+  bool isSmall = arrayEstimate(pixels) <= largestUnrolledWindow;
+  bool isDeep =
+      isSmall && arrayEstimate(fxSizeProduct(window.extents, spatial)) > largestUnrolledWindow;
+  FxSize channels = fxSizeFloorDiv(x->shape[1], groupCount);
+  int64_t pieces = isDeep ? pieceCount(depth, channels, *window.extents) : 1;
+  ArrayNode *product = isSmall && groups > 1 && fxSizeIs(outputs, 1)
+                           ? sumProducts(graph, weight, patches, dtype)
+                           : multiplyInPieces(graph, weight, patches, dtype, pieces);
+  ArrayNode *matmul = product->op == ARRAY_REDUCE ? product->operands[0] : product;
+  if (matmul->op == ARRAY_MATMUL && convolution.input)
+    matmul->convolution = fxArenaCopy(graph->arena, &convolution, sizeof convolution);
   product = arrayReshape(graph, product, 3, (FxSize[]){shape[1], shape[0], pixels});
   return arrayReshape(graph, arrayTranspose(graph, product, (int64_t[]){1, 0, 2}), x->rank, shape);
 }

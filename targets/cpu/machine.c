@@ -12,9 +12,10 @@
 static const struct InstructionSet {
   const char *isa, *triple, *name, *feature;
   int64_t vectorBytes, registers;
+  char libraryLetter;
 } instructionSets[] = {
-    {"avx512", "x86_64-unknown-linux-gnu", "x86-64-v4", "+avx512vl", 64, 32},
-    {"avx2", "x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2", 32, 16},
+    {"avx512", "x86_64-unknown-linux-gnu", "x86-64-v4", "+avx512vl", 64, 32, 'e'},
+    {"avx2", "x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2", 32, 16, 'd'},
     {"neon", "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32},
 };
 
@@ -40,6 +41,7 @@ bool cpuMachineCreate(const char *isa, CpuMachine *machine, FxError *error) {
       continue;
     machine->vectorBytes = set->vectorBytes;
     machine->registers = set->registers;
+    machine->libraryLetter = set->libraryLetter;
     machine->hasCheapMasks = set->vectorBytes == 64;
     if (!isNative) {
       machine->triple = LLVMCreateMessage(set->triple);

@@ -8,6 +8,7 @@ typedef struct CpuMachine {
   int64_t vectorBytes, registers;
   int64_t level1Bytes, level2Bytes; // The data caches of one core.
   bool hasCheapMasks;               // A masked load or store costs no more than a plain one.
+  char libraryLetter; // What the names of its functions in glibc's libmvec have, or 0 for none.
 } CpuMachine;
 
 // Describes this machine if `isa` is "native"; otherwise "avx2", "avx512" or "neon".

@@ -176,6 +176,7 @@ typedef enum CpuStepKind : int64_t {
   CPU_STEP_WINOGRAD,
   CPU_STEP_ATTENTION,
   CPU_STEP_ARGSORT,
+  CPU_STEP_TRANSPOSE,
 } CpuStepKind;
 
 typedef struct CpuStep {
@@ -217,7 +218,12 @@ typedef struct CpuStep {
     } attention;
     struct {
       int64_t keys, order, isFloat, isDescending;
+      CpuRange wanted; // The places of each row that are read.
     } argsort;
+    struct {
+      CpuMatrix from, to; // Their rows are the step's lanes, and their depth its rows.
+      int64_t rows;
+    } transpose;
   };
 } CpuStep;
 

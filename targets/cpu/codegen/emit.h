@@ -91,6 +91,15 @@ Value cpuEmitCast(CpuEmitter *e, FxDtype from, FxDtype to, Value x);
 // functions.c: the transcendental ones, on f32 or f64.
 Value cpuFunction(CpuEmitter *e, ArrayOpcode op, Value a, Value b);
 
+// library.c
+typedef struct CpuLibraryCall {
+  ArrayOpcode op;
+  Value operands[2];
+} CpuLibraryCall;
+
+// `call` is a CpuLibraryCall, so that this can be a body for `cpuUnless`.
+Value cpuCallLibrary(CpuEmitter *e, const void *call);
+
 // loops.c
 void cpuEmitNest(CpuEmitter *e, const ArrayNest *nest);
 

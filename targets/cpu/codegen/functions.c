@@ -1,11 +1,13 @@
 // Transcendental functions. The f32 ones that models use are polynomials in vectors, good to a few
 // units in the last place, and keep NaN, infinities, signed zeros and denormals. The coefficients
-// are minimax fits of the relative error. Every other function calls libm for each lane.
+// are minimax fits of the relative error. The others come from the C library.
 #include "targets/cpu/codegen/emit.h"
 
 #include <math.h>
-#include <stdio.h>
 
+static bool isSingle(CpuEmitter *e, Value x) {
+  return LLVMTypeOf(x) == cpuType(e, FX_F32, cpuWidth(x));
+}
 static Value add(CpuEmitter *e, Value a, Value b) { return cpuOp(e, LLVMFAdd, a, b); }
 static Value multiply(CpuEmitter *e, Value a, Value b) { return cpuOp(e, LLVMFMul, a, b); }
 static Value magnitude(CpuEmitter *e, Value x) {
@@ -120,36 +122,16 @@ static Value emitLog1p(CpuEmitter *e, Value x) {
   return cpuChoose(e, test(e, u, LLVMRealOEQ, 1), x, corrected);
 }
 
-typedef struct Call {
-  ArrayOpcode op;
-  Value operands[2];
-} Call;
-
-static Value callLibrary(CpuEmitter *e, const void *data) {
-  const Call *call = data;
-  unsigned count = call->operands[1] ? 2 : 1;
-  unsigned width = cpuMax(cpuWidth(call->operands[0]), cpuWidth(call->operands[1]));
-  Value result = cpuSplat(e, call->operands[0], width);
-  LLVMTypeRef real = width > 1 ? LLVMGetElementType(LLVMTypeOf(result)) : LLVMTypeOf(result);
-  LLVMTypeRef type = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, count, false);
-  char name[32];
-  snprintf(name, sizeof name, "%s%s", call->op == ARRAY_REM ? "fmod" : arrayOpcodeName(call->op),
-           LLVMGetTypeKind(real) == LLVMFloatTypeKind ? "f" : "");
-  Value callee = LLVMGetNamedFunction(e->module, name);
-  callee = callee ? callee : LLVMAddFunction(e->module, name, type);
-  if (width == 1)
-    return LLVMBuildCall2(e->builder, type, callee, (Value *)call->operands, count, "");
-
-  CpuFor lane = cpuBeginFor(e, cpuIndex(e, 0), cpuIndex(e, width), &result, 1);
-  Value scalars[2];
-  for (unsigned i = 0; i < count; i++)
-    scalars[i] = cpuWidth(call->operands[i]) > 1
-                     ? LLVMBuildExtractElement(e->builder, call->operands[i], lane.index, "")
-                     : call->operands[i];
-  Value scalar = LLVMBuildCall2(e->builder, type, callee, scalars, count, "");
-  result = LLVMBuildInsertElement(e->builder, result, scalar, lane.index, "");
-  cpuEndFor(e, &lane, cpuIndex(e, 1));
-  return result;
+// Exact while the quotient is a whole number that the type holds. That may have been rounded up.
+static Value emitRemainder(CpuEmitter *e, Value a, Value b) {
+  Value x = magnitude(e, a), y = magnitude(e, b);
+  Value quotient = cpuIntrinsic(e, "llvm.trunc", cpuOp(e, LLVMFDiv, x, y), nullptr, nullptr);
+  Value rest = cpuIntrinsic(e, "llvm.fma", LLVMBuildFNeg(e->builder, quotient, ""), y, x);
+  rest = cpuChoose(e, test(e, rest, LLVMRealOLT, 0), add(e, rest, y), rest);
+  Value isHard = cpuOp(e, LLVMOr, test(e, quotient, LLVMRealOGT, isSingle(e, a) ? 0x1p23 : 0x1p52),
+                       test(e, y, LLVMRealOEQ, INFINITY));
+  return cpuUnless(e, cpuAny(e, isHard), cpuIntrinsic(e, "llvm.copysign", rest, a, nullptr),
+                   cpuCallLibrary, &(CpuLibraryCall){ARRAY_REM, {a, b}});
 }
 
 // Both are +-sin(r), where r is x less the nearest even, or odd, multiple of pi/2.
@@ -170,17 +152,17 @@ static Value emitSinOrCos(CpuEmitter *e, ArrayOpcode op, Value x) {
   sine = cpuBitcast(e, cpuOp(e, LLVMXor, sine, sign), FX_F32);
   sine = cpuChoose(e, test(e, x, LLVMRealOEQ, 0), isCos ? cpuReal(x, 1) : x, sine);
   Value isLarge = cpuAny(e, test(e, magnitude(e, x), LLVMRealOGT, 65536));
-  return cpuUnless(e, isLarge, sine, callLibrary, &(Call){op, {x}});
+  return cpuUnless(e, isLarge, sine, cpuCallLibrary, &(CpuLibraryCall){op, {x}});
 }
 
 Value cpuFunction(CpuEmitter *e, ArrayOpcode op, Value a, Value b) {
   static Value (*const approximations[ARRAY_CAST])(CpuEmitter *, Value) = {
       [ARRAY_EXP] = emitExp,     [ARRAY_EXPM1] = emitExpm1, [ARRAY_LOG] = emitLog,
       [ARRAY_LOG1P] = emitLog1p, [ARRAY_ERF] = emitErf,     [ARRAY_TANH] = emitTanh};
-  bool isSingle = LLVMTypeOf(a) == cpuType(e, FX_F32, cpuWidth(a));
-  if (isSingle && approximations[op])
+  if (isSingle(e, a) && approximations[op])
     return approximations[op](e, a);
-  if (isSingle && (op == ARRAY_SIN || op == ARRAY_COS))
+  if (isSingle(e, a) && (op == ARRAY_SIN || op == ARRAY_COS))
     return emitSinOrCos(e, op, a);
-  return callLibrary(e, &(Call){op, {a, b}});
+  return op == ARRAY_REM ? emitRemainder(e, a, b)
+                         : cpuCallLibrary(e, &(CpuLibraryCall){op, {a, b}});
 }

@@ -132,7 +132,7 @@ static Value store(CpuEmitter *e, const void *valueAndPointer) {
 void cpuWrite(CpuEmitter *e, FxDtype dtype, Value value, Value pointer, Value mask) {
   Value arguments[] = {toStored(e, dtype, value), pointer, mask};
   bool isScatter = cpuWidth(pointer) > 1;
-  if (isScatter || (mask && cpuWidth(value) > 1))
+  if (isScatter || cpuWidth(mask) > 1)
     maskedCall(e, isScatter ? "llvm.masked.scatter" : "llvm.masked.store", dtype,
                LLVMTypeOf(arguments[0]), arguments, 1);
   else if (mask)

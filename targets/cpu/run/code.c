@@ -16,10 +16,21 @@ static bool check(LLVMErrorRef failure, FxError *error) {
   return false;
 }
 
-bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols,
-                 int64_t kernelCount, CpuCode *code, FxError *error) {
+static bool addVectorLibrary(CpuCode *code, FxError *error) {
+  LLVMOrcDefinitionGeneratorRef library;
+  if (!check(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&library, "libmvec.so.1", 0, nullptr,
+                                                               nullptr),
+             error))
+    return false;
+  LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(code->jit), library);
+  return true;
+}
+
+bool cpuLinkCode(FxArena *arena, const CpuMachine *machine, const char *objects, int64_t bytes,
+                 const int64_t *symbols, int64_t kernelCount, CpuCode *code, FxError *error) {
   cpuInitializeLlvm();
-  bool succeeded = check(LLVMOrcCreateLLJIT(&code->jit, nullptr), error);
+  bool succeeded = check(LLVMOrcCreateLLJIT(&code->jit, nullptr), error) &&
+                   (!machine->libraryLetter || addVectorLibrary(code, error));
   for (int64_t offset = 0, length; succeeded && offset < bytes; offset += length) {
     memcpy(&length, objects + offset, sizeof length);
     offset += sizeof length;

@@ -54,8 +54,8 @@ CpuExecutable *cpuLoadPlan(const CpuMachine *machine, const void *bytes, FxError
                       header->bytes[CPU_SIZES], header->launchSizeCount) ||
       fxFail(error, FX_ERROR_FAILED, "a size is too complex");
   if (isRead &&
-      cpuLinkCode(&executable->arena, executable->sections[CPU_OBJECTS], header->bytes[CPU_OBJECTS],
-                  (const int64_t *)executable->sections[CPU_SYMBOLS],
+      cpuLinkCode(&executable->arena, machine, executable->sections[CPU_OBJECTS],
+                  header->bytes[CPU_OBJECTS], (const int64_t *)executable->sections[CPU_SYMBOLS],
                   header->bytes[CPU_SYMBOLS] / (int64_t)sizeof(int64_t), &executable->code, error))
     return executable;
   cpuUnloadPlan(executable);
@@ -102,7 +102,8 @@ static void divideSteps(const CpuExecutable *executable, Instance *instance) {
     cpuReusePanels(step, work, lastProduct);
     if (step->kind == CPU_STEP_MATMUL && work->taskCount && !step->backsUp)
       lastProduct->next = (typeof(work->next)){step, work};
-    lastProduct = step->kind == CPU_STEP_MAP ? lastProduct : work;
+    lastProduct =
+        step->kind == CPU_STEP_MAP || step->kind == CPU_STEP_TRANSPOSE ? lastProduct : work;
     work->firstTask = tasks;
     tasks += work->taskCount;
     instance->isParallel |= work->taskCount > 1 && instance->threads > 1;

@@ -19,8 +19,8 @@ typedef struct CpuCode {
   void (**kernels)();
 } CpuCode;
 
-bool cpuLinkCode(FxArena *arena, const char *objects, int64_t bytes, const int64_t *symbols,
-                 int64_t kernelCount, CpuCode *code, FxError *error);
+bool cpuLinkCode(FxArena *arena, const CpuMachine *machine, const char *objects, int64_t bytes,
+                 const int64_t *symbols, int64_t kernelCount, CpuCode *code, FxError *error);
 void cpuUnlinkCode(CpuCode *code);
 
 // workspace.c
@@ -105,7 +105,7 @@ typedef struct CpuStepRunner {
 } CpuStepRunner;
 
 extern const CpuStepRunner cpuMapRunner, cpuMatmulRunner, cpuDotsRunner, cpuWinogradRunner,
-    cpuAttentionRunner, cpuArgsortRunner;
+    cpuAttentionRunner, cpuArgsortRunner, cpuTransposeRunner;
 
 // blocks.c
 constexpr int64_t cpuMostPanels = 64; // In a block.

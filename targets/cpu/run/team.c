@@ -23,7 +23,8 @@ const CpuStepRunner *cpuRunner(const CpuStep *step) {
                                                  [CPU_STEP_DOTS] = &cpuDotsRunner,
                                                  [CPU_STEP_WINOGRAD] = &cpuWinogradRunner,
                                                  [CPU_STEP_ATTENTION] = &cpuAttentionRunner,
-                                                 [CPU_STEP_ARGSORT] = &cpuArgsortRunner};
+                                                 [CPU_STEP_ARGSORT] = &cpuArgsortRunner,
+                                                 [CPU_STEP_TRANSPOSE] = &cpuTransposeRunner};
   return runners[step->kind];
 }
 

@@ -32,19 +32,23 @@ static ArrayLoopSet innermost(const ArrayLoops *loops) {
   return loops->count ? loops->items[loops->count - 1]->bit : 0;
 }
 
-void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, bool isOrdered) {
+// Lanes may be stored together only if they cannot meet, and pay only if they lie side by side.
+static ArrayLoopSet vectorOfScatter(const ArrayNest *nest) {
+  const ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
+  FxSize stride;
+  bool isDense = loops->count &&
+                 arrayStride(nest, nest->root->size, loops->items[loops->count - 1], &stride) &&
+                 fxSizeIs(stride, 1);
+  return isDense ? innermost(loops) : 0;
+}
+
+void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet ordered) {
   ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
   arrayMergeLoops(nest);
-  ArrayLoopSet candidates = arrayLoopSet(loops), outer = candidates;
-  if (isOrdered) {
-    // Lanes may be stored together only if they cannot meet.
-    FxSize stride;
-    bool isApart = loops->count &&
-                   arrayStride(nest, nest->root->size, loops->items[loops->count - 1], &stride) &&
-                   !fxSizeIs(stride, 0);
-    candidates = isApart ? innermost(loops) : 0;
-    outer = 0;
-  }
+  ArrayLoopSet candidates = ordered ? vectorOfScatter(nest) : arrayLoopSet(loops);
+  ArrayLoopSet outer = arrayLoopSet(loops);
+  if (ordered)
+    outer &= ordered & nest->merged ? 0 : ~(ordered | candidates);
   const ArrayLoop *vector = vectorize(nest, machine, candidates);
   arrayMoveInside(loops, vector ? vector->bit : 0);
   nest->ahead.loop = vector;

@@ -5,8 +5,9 @@
 #include "targets/cpu/machine.h"
 
 // arrange.c
-// Arranges the loops of group ARRAY_BATCH. Threads share the first level, unless `isOrdered`.
-void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, bool isOrdered);
+// Arranges the loops of group ARRAY_BATCH. Threads share the first level, which has none of the
+// loops `ordered`, along which stores may meet.
+void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet ordered);
 // Arranges two loops of group ARRAY_BATCH: a range of the first, and all of the second in vectors.
 void cpuArrangeRows(ArrayNest *nest, const CpuMachine *machine);
 // Arranges a kernel that a contraction calls for ranges of lanes, and of rows unless `rowGranule`

@@ -173,15 +173,11 @@ CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, 
                       cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes)};
 }
 
-static bool canTranspose(const CpuSchedule *schedule, FxDtype dtype) {
-  return cpuLanes(schedule->machine, dtype) >= cpuTransposedRows;
-}
-
 CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bool isDot) {
   CpuOperand operand = placement.operand;
   bool transposes = !fxSizeIs(isDot ? placement.depthStride : placement.laneStride, 1);
   if (placement.isStrided &&
-      (!transposes || (canTranspose(schedule, dtype) &&
+      (!transposes || (cpuCanTranspose(schedule, dtype) &&
                        fxSizeIs(isDot ? placement.laneStride : placement.depthStride, 1)))) {
     CpuCopyShape shape = {operand.node->dtype, dtype, transposes};
     CpuMatrix matrix = cpuMatrix(schedule, placement);
@@ -256,7 +252,7 @@ static bool turnsSums(const CpuSchedule *schedule, const CpuEpilogue *epilogue,
                       const int along[ARRAY_GROUPS]) {
   // A result that is free to lie along the lanes should, for the products that read it.
   return !epilogue->isDot && along[ARRAY_ROWS] > along[ARRAY_LANES] + !epilogue->into &&
-         canTranspose(schedule, epilogue->dtype);
+         cpuCanTranspose(schedule, epilogue->dtype);
 }
 
 double cpuCrossingCost(CpuSchedule *schedule, const CpuEpilogue *epilogue) {

@@ -74,6 +74,13 @@ static bool updatesInPlace(const ArrayNode *node, const FxPort *port, const size
   return node->op == ARRAY_INPUT && node->integer == port->overwrites;
 }
 
+static const ArrayTensor *copyResult(CpuSchedule *schedule, ArrayNode *source,
+                                     const ArrayTensor *into) {
+  if (source->tensor)
+    schedule->owners.items[source->tensor->buffer] = source;
+  return cpuScheduleMap(schedule, source, into);
+}
+
 void cpuScheduleLaunch(CpuSchedule *schedule, const FxLaunch *launch) {
   ArrayGraph *graph = schedule->graph;
   for (; schedule->sizeCount < (int64_t)launch->sizeCount; schedule->sizeCount++)
@@ -106,6 +113,8 @@ void cpuScheduleLaunch(CpuSchedule *schedule, const FxLaunch *launch) {
       node->tensor = inputs[node->integer];
     else if (node->isStored)
       node->tensor = compute(schedule, node, wanted[node->id]);
+    if (node->tensor)
+      schedule->owners.items[node->tensor->buffer] = node;
   }
 
   // An input that is also a result is read before any is overwritten.
@@ -114,9 +123,9 @@ void cpuScheduleLaunch(CpuSchedule *schedule, const FxLaunch *launch) {
     sources[i] = *graph->results[i];
     bool overwrites = launch->results[i]->overwrites >= 0;
     if (sources[i].tensor != results[i] && (!overwrites || sources[i].op == ARRAY_INPUT))
-      sources[i].tensor = cpuScheduleMap(schedule, &sources[i], overwrites ? nullptr : results[i]);
+      sources[i].tensor = copyResult(schedule, &sources[i], overwrites ? nullptr : results[i]);
   }
   for (size_t i = 0; i < launch->resultCount; i++)
     if (sources[i].tensor != results[i])
-      cpuScheduleMap(schedule, &sources[i], results[i]);
+      copyResult(schedule, &sources[i], results[i]);
 }

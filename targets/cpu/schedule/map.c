@@ -10,8 +10,8 @@ static void openAxes(ArrayNest *nest, const ArrayNode *node, FxSize *index) {
     index[i] = arrayOpenAxis(nest, &nest->groups[ARRAY_BATCH], node, i, node->shape[i]);
 }
 
-void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, bool isOrdered) {
-  cpuArrangeMap(nest, schedule->machine, isOrdered);
+void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered) {
+  cpuArrangeMap(nest, schedule->machine, ordered);
   ArrayLevel shared = {.granule = 1};
   if (nest->levels.count && nest->levels.items->range == ARRAY_BATCH)
     shared = *nest->levels.items;
@@ -80,25 +80,48 @@ static ArrayNest *shareLoads(ArrayNest *single, const FxSize *index, const Array
   return single;
 }
 
+// Makes the root of a nest the value of `node`, and sets the index that it has along its loops.
+static ArrayNest *evaluate(ArrayGraph *graph, const ArrayNode *node, FxSize *index) {
+  ArrayNest *nest = arrayNest(graph);
+  do {
+    openAxes(nest, node, index);
+    nest->root = arrayEvaluate(nest, node, index, nullptr);
+  } while (arrayRefine(nest));
+  return nest;
+}
+
+// The loop that vectors should run along, where nothing but its accesses decides that. Or null.
+static const ArrayLoop *denseLoop(ArrayNest *nest, const ArrayTensor *into, const FxSize *index) {
+  ArrayLoops loops = nest->groups[ARRAY_BATCH];
+  arraySortLoops(nest, &loops);
+  for (size_t i = countLoads(nest) ? loops.count : 0; i--;) {
+    FxSize stride = fxNumber(1);
+    if ((!into || arrayStride(nest, arrayOffset(into, index), loops.items[i], &stride)) &&
+        fxSizeIs(stride, 1))
+      return loops.items[i];
+  }
+  return nullptr;
+}
+
 // Computes `node` at `offset` along `axis` of a tensor for `whole`.
 static const ArrayTensor *computePart(CpuSchedule *schedule, const ArrayNode *node,
                                       const ArrayNode *whole, const ArrayTensor *into, size_t axis,
                                       FxSize offset) {
-  ArrayNest *nest = arrayNest(schedule->graph);
   FxSize index[arrayMostAxes] = {};
-  ArrayExpr *value;
-  do {
-    openAxes(nest, node, index);
-    value = arrayEvaluate(nest, node, index, nullptr);
-  } while (arrayRefine(nest));
+  ArrayNest *nest = evaluate(schedule->graph, node, index);
+  const ArrayLoop *dense = denseLoop(nest, into, index);
+  CpuSwaps swaps = dense ? cpuTransposeOperands(schedule, nest, dense) : (CpuSwaps){};
+  if (swaps.count)
+    nest = evaluate(schedule->graph, node, index);
   index[axis] = fxSizeAdd(index[axis], offset);
   if (into)
-    arrayStore(nest, into, index, value, nullptr);
+    arrayStore(nest, into, index, nest->root, nullptr);
   arraySortLoops(nest, &nest->groups[ARRAY_BATCH]);
   if (!into)
     into = cpuAllocateAlong(schedule, nest, &nest->groups[ARRAY_BATCH], whole, index);
-  nest->root = arrayStore(nest, into, index, value, nullptr);
-  cpuAddMap(schedule, node == whole ? shareLoads(nest, index, node, into) : nest, false);
+  nest->root = arrayStore(nest, into, index, nest->root, nullptr);
+  cpuAddMap(schedule, node == whole ? shareLoads(nest, index, node, into) : nest, 0);
+  cpuUndoSwaps(swaps);
   return into;
 }
 
@@ -127,8 +150,8 @@ const ArrayTensor *cpuScheduleScatter(CpuSchedule *schedule, const ArrayNode *no
   if (!into || into != base->tensor)
     into = cpuScheduleMap(schedule, base, into);
   ArrayNest *nest = arrayNest(schedule->graph);
+  FxSize index[arrayMostAxes], place[arrayMostAxes];
   do {
-    FxSize index[arrayMostAxes], place[arrayMostAxes];
     openAxes(nest, updates, index);
     ArrayExpr *isValid = arrayLookUp(nest, node, index, nullptr, place);
     ArrayExpr *value = arrayEvaluate(nest, updates, index, nullptr);
@@ -143,7 +166,12 @@ const ArrayTensor *cpuScheduleScatter(CpuSchedule *schedule, const ArrayNode *no
     }
     nest->root = arrayStore(nest, into, place, value, isValid);
   } while (arrayRefine(nest));
-  cpuAddMap(schedule, nest, true);
+  // Updates cannot meet along an axis whose index is also a part of their place.
+  ArrayLoopSet ordered = arrayLoopSet(&nest->groups[ARRAY_BATCH]);
+  for (size_t i = 0; i < updates->rank; i++)
+    for (size_t axis = 0; axis < node->rank; axis++)
+      ordered &= fxSizeEqual(index[i], place[axis]) ? ~arrayUses(nest, index[i]) : ordered;
+  cpuAddMap(schedule, nest, ordered);
   return into;
 }
 
@@ -166,8 +194,36 @@ const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *node,
                                              .buffer = into->buffer,
                                              .loops = along});
   } while (arrayRefine(nest));
-  cpuAddMap(schedule, nest, false);
+  cpuAddMap(schedule, nest, 0);
   return into;
+}
+
+static const ArrayNode *onlyUser(const ArrayGraph *graph, const ArrayNode *node) {
+  for (size_t id = node->id + 1; node->userCount == 1 && !node->isResult; id++) {
+    const ArrayNode *user = graph->nodes.items[id];
+    for (size_t i = 0; i < user->operandCount; i++)
+      if (user->operands[i] == node)
+        return user;
+  }
+  return nullptr;
+}
+
+// The positions along `axis` of `node` that are read. All, unless only a slice of them is.
+static CpuRange readRange(CpuSchedule *schedule, const ArrayNode *node, size_t axis) {
+  const ArrayNode *view = onlyUser(schedule->graph, node);
+  for (size_t i = 0; view && view->op == ARRAY_VIEW && i < view->rank; i++) {
+    if (view->axes[i] != (int64_t)axis || view->steps[i] != 1)
+      continue;
+    if (arrayIsReordering(view))
+      return readRange(schedule, view, i);
+    size_t walks = 0; // A window walks an axis twice.
+    for (size_t j = 0; j < view->rank; j++)
+      walks += view->axes[j] == (int64_t)axis;
+    if (walks == 1)
+      return (CpuRange){cpuWord(schedule, view->starts[axis]),
+                        cpuWord(schedule, fxSizeAdd(view->starts[axis], view->shape[i]))};
+  }
+  return (CpuRange){0, cpuWord(schedule, node->shape[axis])};
 }
 
 const ArrayTensor *cpuScheduleArgsort(CpuSchedule *schedule, const ArrayNode *node,
@@ -180,6 +236,7 @@ const ArrayTensor *cpuScheduleArgsort(CpuSchedule *schedule, const ArrayNode *no
              (CpuStep){CPU_STEP_ARGSORT, cpuWord(schedule, fxSizeProduct(x->shape, x->rank - 1)),
                        cpuWord(schedule, x->shape[x->rank - 1]),
                        .argsort = {cpuTouch(schedule, keys->buffer), sorted.tensor->buffer,
-                                   fxDtypeIsFloat(x->dtype), node->integer}});
+                                   fxDtypeIsFloat(x->dtype), node->integer,
+                                   readRange(schedule, node, node->rank - 1)}});
   return into ? cpuScheduleMap(schedule, &sorted, into) : sorted.tensor;
 }

@@ -9,6 +9,7 @@ typedef struct CpuSchedule {
   CpuKernels *kernels;
   FX_VECTOR(CpuStep) steps;
   FX_VECTOR(CpuBuffer) buffers;
+  FX_VECTOR(ArrayNode *) owners; // By buffer: the last node of the graph that it holds, or null.
   FX_VECTOR(int64_t) arguments;
   FxText sizes, data;
   int64_t sizeCount;
@@ -40,8 +41,23 @@ int64_t cpuAddArguments(CpuSchedule *schedule, const ArrayNest *nest);
 CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest);
 void cpuAddStep(CpuSchedule *schedule, CpuStep step);
 
+// transpose.c
+static inline bool cpuCanTranspose(const CpuSchedule *schedule, FxDtype dtype) {
+  return cpuLanes(schedule->machine, dtype) >= cpuTransposedRows;
+}
+
+typedef struct CpuSwap {
+  ArrayNode *node;
+  const ArrayTensor *before;
+} CpuSwap;
+typedef FX_VECTOR(CpuSwap) CpuSwaps;
+
+// Gives the nodes that `nest` reads across `loop` transposed tensors, until the swaps are undone.
+CpuSwaps cpuTransposeOperands(CpuSchedule *schedule, const ArrayNest *nest, const ArrayLoop *loop);
+void cpuUndoSwaps(CpuSwaps swaps);
+
 // map.c: a step for a nest whose loops are all of group ARRAY_BATCH.
-void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, bool isOrdered);
+void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered);
 
 // Each of these computes `node` into `into`, or into a tensor of its own choosing if that is null.
 // map.c

@@ -22,6 +22,7 @@ FxSize cpuParameter(ArrayGraph *graph, CpuParameter parameter) {
 int64_t cpuAddBuffer(CpuSchedule *schedule, CpuBuffer buffer) {
   buffer.firstStep = buffer.lastStep = (int64_t)schedule->steps.count;
   FX_PUSH(schedule->graph->arena, schedule->buffers, buffer);
+  FX_PUSH(schedule->graph->arena, schedule->owners, (ArrayNode *)nullptr);
   return (int64_t)schedule->buffers.count - 1;
 }
 

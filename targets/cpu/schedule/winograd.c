@@ -91,6 +91,27 @@ static FxSize squaresAlong(const ArrayNode *input, size_t axis) {
                         fxNumber(cpuSquare));
 }
 
+// `extents` counts the images, the squares down and across, and the channels.
+static ArrayNest *storePatches(ArrayGraph *graph, const ArrayNode *padded, const FxSize *extents,
+                               const ArrayTensor *patches) {
+  ArrayNest *nest = arrayNest(graph);
+  do {
+    FxSize index[6];
+    for (size_t i = 0; i < 4; i++)
+      index[i] = arrayOpenAxis(nest, &nest->groups[ARRAY_BATCH], padded, i, extents[i]);
+    Square patch;
+    for (int64_t y = 0; y < cpuPatch; y++)
+      for (int64_t x = 0; x < cpuPatch; x++) {
+        FxSize at[] = {index[0], index[3],
+                       fxSizeAdd(fxSizeMul(index[1], fxNumber(cpuSquare)), fxNumber(y)),
+                       fxSizeAdd(fxSizeMul(index[2], fxNumber(cpuSquare)), fxNumber(x))};
+        patch[y][x] = arrayConvert(nest, arrayEvaluate(nest, padded, at, nullptr), FX_F32);
+      }
+    storeTransformed(nest, transformPatch, patch, cpuPatch, cpuPatch, patches, index);
+  } while (arrayRefine(nest));
+  return nest;
+}
+
 // Adds the step that transforms all patches. Returns a matrix for each point.
 static CpuMatrix transformPatches(CpuSchedule *schedule, ArrayNode *input, FxSize *squares) {
   FxSize extents[] = {input->shape[0], squaresAlong(input, 2), squaresAlong(input, 3),
@@ -117,22 +138,12 @@ static CpuMatrix transformPatches(CpuSchedule *schedule, ArrayNode *input, FxSiz
                       .shape = reach,
                       .starts = low,
                       .operands = (ArrayNode *[]){input, &zero}};
-  ArrayNest *nest = arrayNest(schedule->graph);
-  do {
-    FxSize index[FX_COUNT(strides)];
-    for (size_t i = 0; i < FX_COUNT(extents); i++)
-      index[i] = arrayOpenAxis(nest, &nest->groups[ARRAY_BATCH], input, i, extents[i]);
-    Square patch;
-    for (int64_t y = 0; y < cpuPatch; y++)
-      for (int64_t x = 0; x < cpuPatch; x++) {
-        FxSize at[] = {index[0], index[3],
-                       fxSizeAdd(fxSizeMul(index[1], fxNumber(cpuSquare)), fxNumber(y)),
-                       fxSizeAdd(fxSizeMul(index[2], fxNumber(cpuSquare)), fxNumber(x))};
-        patch[y][x] = arrayConvert(nest, arrayEvaluate(nest, &padded, at, nullptr), FX_F32);
-      }
-    storeTransformed(nest, transformPatch, patch, cpuPatch, cpuPatch, &patches, index);
-  } while (arrayRefine(nest));
-  cpuAddMap(schedule, nest, false);
+  ArrayNest *nest = storePatches(schedule->graph, &padded, extents, &patches);
+  const ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
+  CpuSwaps swaps = cpuTransposeOperands(schedule, nest, loops->items[loops->count - 1]);
+  cpuAddMap(schedule,
+            swaps.count ? storePatches(schedule->graph, &padded, extents, &patches) : nest, 0);
+  cpuUndoSwaps(swaps);
 
   FxSize bytes = fxNumber(sizeof(float));
   return (CpuMatrix){cpuTouch(schedule, patches.buffer),

@@ -48,6 +48,44 @@ def test_chains_of_convolutions(seed, thread_count):
     check(model, (x,))
 
 
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 30))]
+)
+def test_transposed_convolutions(seed):
+    draw, layers, inputs = random.Random(seed), [], []
+    for _ in range(6):
+        axes, groups = draw.choice([1, 2, 2, 3]), draw.choice([1, 1, 2, 6])
+        stride = [draw.randint(1, 4) for _ in range(axes)]
+        layer = getattr(torch.nn, f"ConvTranspose{axes}d")(
+            6,
+            draw.choice([6, 18]),
+            [draw.randint(1, 6) for _ in stride],
+            stride,
+            padding=[draw.randint(0, 3) for _ in stride],
+            output_padding=[draw.randrange(step) for step in stride],
+            groups=groups,
+            dilation=draw.choice([1, 1, 1, 2]),
+        )
+        layers.append(layer)
+        inputs.append(torch.randn(2, 6, *(draw.randint(7, 9) for _ in stride)))
+    check(lambda xs: [layer(x) for layer, x in zip(layers, xs, strict=True)], (inputs,))
+
+
+def test_one_compile_serves_any_transposed_image():
+    layer = torch.nn.ConvTranspose2d(5, 4, (3, 4), 2, padding=1, output_padding=(1, 0))
+    images = [torch.randn(n, 5, h, w) for n, h, w in [(2, 6, 9), (3, 2, 7)]]
+    images[1][0, 0, 1, 3] = torch.inf
+    check(layer, *((x,) for x in images))
+
+
+@pytest.mark.parametrize(("batch", "groups"), [(6, 1), (1, 1), (4, 8)])
+def test_the_gradient_of_a_weight_sums_over_large_images(batch, groups):
+    def gradient(x, by_output):
+        return torch.nn.grad.conv2d_weight(x, (8, 8 // groups, 3, 3), by_output, 1, 1, 1, groups)
+
+    check(gradient, tuple(torch.randn(2, batch, 8, 80, 60)))
+
+
 def residual_block(channels):
     first, second = (torch.randn(channels, channels, 3, 3) / 20 for _ in range(2))
 

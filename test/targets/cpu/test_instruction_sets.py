@@ -17,16 +17,28 @@ def model():
     return torch.nn.Sequential(*convolutions, *layers).eval(), torch.randn(1, 32, 20, 20)
 
 
-@pytest.mark.parametrize("isa", PRODUCTS)
-def test_code_uses_the_vectors_of_its_instruction_set(isa, tmp_path):
-    network, x = model()
-    path = tmp_path / "kernels.s"
+def run_if_possible(function, x, isa, path):
     try:
-        check(network, (x,), target_options={"isa": isa, "assembly": path})
+        check(function, (x,), target_options={"isa": isa, "assembly": path})
     except RuntimeError as error:
         assert "this machine cannot run code for" in str(error)
+
+
+@pytest.mark.parametrize("isa", PRODUCTS)
+def test_code_uses_the_vectors_of_its_instruction_set(isa, tmp_path):
+    path = tmp_path / "kernels.s"
+    run_if_possible(*model(), isa, path)
     assert re.search(PRODUCTS[isa], path.read_text())
     assert isa == "avx512" or "zmm" not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("isa", "call"), [("avx2", "_ZGVdN8v_atanf"), ("avx512", "_ZGVeN16v_atanf"), ("neon", "atanf")]
+)
+def test_the_c_library_gets_the_vectors_that_it_takes(isa, call, tmp_path):
+    path = tmp_path / "kernels.s"
+    run_if_possible(lambda x: x.atan(), torch.randn(99), isa, path)
+    assert re.search(rf"\s{call}\b", path.read_text())
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,15 @@ def test_sums_are_turned_for_a_result_that_lies_across_them(dtype):
         check(head, call)
 
 
+def test_tiny_products_and_deep_ones():
+    shapes = [(700, 3, 3, 3), (90, 1, 16, 16), (1, 5, 8192, 7), (2, 40, 4500, 1), (1, 9, 4099, 9)]
+    pairs = [
+        (torch.randn(batch, depth, rows).mT, torch.randn(batch, depth, lanes))
+        for batch, rows, depth, lanes in shapes
+    ]
+    check(products, (pairs,))
+
+
 @pytest.mark.parametrize("is_transposed", [False, True])
 def test_one_compile_serves_any_number_of_tokens(is_transposed):
     first, second = torch.randn(700, 150) / 12, torch.randn(150, 700) / 26

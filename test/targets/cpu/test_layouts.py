@@ -1,0 +1,51 @@
+"""Tensors that lie across a kernel's vectors, and scatters that threads share."""
+
+import random
+
+import pytest
+import torch
+from cpu_check import check
+
+
+def scrambled(draw, shape, dtype):
+    """Its axes lie in a random order, and one may have gaps."""
+    order = draw.sample(range(len(shape)), len(shape))
+    spaced = draw.randrange(2 * len(shape))
+    stored = [shape[axis] + 3 * (axis == spaced) for axis in order]
+    x = torch.randn(stored).to(dtype).permute([order.index(axis) for axis in range(len(shape))])
+    return x[tuple(map(slice, shape))]
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(4, 40))]
+)
+def test_operands_in_any_order(seed):
+    def combine(pairs):
+        return [(x + y, x.contiguous(), torch.cat([x, y, x], -1)) for x, y in pairs]
+
+    draw, pairs = random.Random(seed), []
+    for _ in range(4):
+        shape = [draw.choice([1, 3, 7, 9, 67, 130]) for _ in range(3)] + [draw.choice([8, 13])]
+        dtype = draw.choice([torch.float32, torch.float32, torch.float64, torch.bfloat16])
+        pairs.append((scrambled(draw, shape, dtype), scrambled(draw, shape, dtype)))
+    check(combine, (pairs,))
+
+
+def test_one_compile_transposes_any_size():
+    sizes = [(3, 70, 131), (2, 2, 5), (4, 129, 3)]
+    check(lambda x: (x.mT.contiguous(), x[:, 2:].mT.clone()), *((torch.randn(s),) for s in sizes))
+
+
+def test_updates_that_meet_keep_their_order(thread_count):
+    thread_count(3)
+
+    def write(x, index, updates):
+        return (
+            x.scatter_add(1, index, updates),
+            x.scatter_add(0, index, updates),
+            x.scatter(2, index, updates),
+            x.index_add(1, index[0, :, 0], updates),
+        )
+
+    x, updates = torch.randint(99, (2, 60, 50, 40))
+    check(write, (x, torch.randint(4, x.shape), updates))
