@@ -134,6 +134,10 @@ static FxOpcode combineArg(const FxAtenCall *call) {
 // Combines `updates` into `x` as the call's `reduce` and `include_self` ask.
 static FxExpr combineInto(const FxAtenCall *call, FxExpr x, Places places, FxExpr updates) {
   FxOpcode combine = combineArg(call);
+  if (combine == FX_OP_ADD) { // A sum of half floats would soon stop growing.
+    x = fxWiden(x);
+    updates = fxWiden(updates);
+  }
   bool dropsSelf = fxHasArg(call, "include_self") && !fxFlagArg(call, "include_self");
   // A maximum may as well start from one of the updates.
   FxExpr one = fxConvert(call->builder, fxIntegerOperand(1), x->dtype);

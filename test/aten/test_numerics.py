@@ -105,6 +105,15 @@ def test_half_floats_accumulate_in_f32(dtype):
     check(apply, torch.ones(5000, dtype=dtype), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_scattered_half_floats_accumulate_in_f32(dtype):
+    def apply(x, index):
+        return x[:2].index_add(0, index, x), x[:2].scatter_add(0, index[:, None].expand_as(x), x)
+
+    x, index = torch.ones(4095, 8, dtype=dtype), torch.zeros(4095, dtype=torch.long)
+    assert [y[:, 0].tolist() for y in on_device(apply, x, index)] == [[4096, 1]] * 2
+
+
 @pytest.mark.parametrize("dtype", INTEGERS[:-1], ids=str)
 def test_narrow_integers_wrap(dtype):
     limits = torch.iinfo(dtype)
