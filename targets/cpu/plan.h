@@ -134,6 +134,8 @@ constexpr int64_t cpuWinogradUnits = 2;
 // The most squares that one call transforms back into lines of pixels.
 constexpr int64_t cpuTransformedSquares = 9;
 
+constexpr int64_t cpuSortWords = 4;
+
 // Axes that are walked as one, innermost first. Strides are in bytes.
 typedef struct CpuWalk {
   int64_t extents[cpuMostWalkedAxes], strides[cpuMostWalkedAxes];
@@ -218,6 +220,7 @@ typedef struct CpuStep {
     } attention;
     struct {
       int64_t keys, order, isFloat, isDescending;
+      int64_t room; // `cpuSortWords` for each key. A long row would not fit every thread's scratch.
       CpuRange wanted; // The places of each row that are read.
     } argsort;
     struct {

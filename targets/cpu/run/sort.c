@@ -11,13 +11,13 @@ static constexpr int64_t mostInserted = 32;
 typedef struct Item {
   int64_t key, position;
 } Item;
+static_assert(2 * sizeof(Item) == cpuSortWords * sizeof(int64_t));
 
 static int64_t widthOf(uint64_t number) { return 64 - __builtin_clzg(number, 64); }
 
 static CpuWork divide(const CpuStep *step, const CpuMachine *, int64_t threads) {
   double cycles = 20 * (double)step->batch * (double)step->lanes;
-  return (CpuWork){.taskCount = cpuTaskCount(cycles, step->batch, threads),
-                   .scratchBytes[CPU_SUMS] = 2 * step->lanes * (int64_t)sizeof(Item)};
+  return (CpuWork){.taskCount = cpuTaskCount(cycles, step->batch, threads)};
 }
 
 // An integer that is ordered as the element is. The two zeros are equal, and NaN is the largest.
@@ -95,8 +95,8 @@ static int64_t listItems(const CpuStep *step, const int64_t *row, int64_t kept, 
 
 static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker) {
   CpuRange rows = cpuShare(step->batch, 1, task, work->taskCount), wanted = step->argsort.wanted;
-  Item *items = (Item *)worker->scratch[CPU_SUMS];
   int64_t count = step->lanes;
+  Item *items = (Item *)worker->frame.buffers[step->argsort.room] + 2 * rows.begin * count;
   wanted.end = cpuMin(wanted.end, count);
   for (int64_t row = rows.begin; row < rows.end && cpuLength(wanted) > 0; row++) {
     const int64_t *keys = (const int64_t *)worker->frame.buffers[step->argsort.keys] + row * count;

@@ -232,11 +232,14 @@ const ArrayTensor *cpuScheduleArgsort(CpuSchedule *schedule, const ArrayNode *no
   const ArrayTensor *keys = cpuScheduleMap(schedule, x, cpuAllocate(schedule, x, nullptr));
   ArrayNode sorted = *node;
   sorted.tensor = cpuAllocate(schedule, node, nullptr);
+  FxSize words[] = {fxSizeProduct(x->shape, x->rank), fxNumber(cpuSortWords)};
+  ArrayNode room = {.dtype = FX_I64, .rank = 2, .shape = words};
   cpuAddStep(schedule,
              (CpuStep){CPU_STEP_ARGSORT, cpuWord(schedule, fxSizeProduct(x->shape, x->rank - 1)),
                        cpuWord(schedule, x->shape[x->rank - 1]),
                        .argsort = {cpuTouch(schedule, keys->buffer), sorted.tensor->buffer,
                                    fxDtypeIsFloat(x->dtype), node->integer,
+                                   cpuAllocate(schedule, &room, nullptr)->buffer,
                                    readRange(schedule, node, node->rank - 1)}});
   return into ? cpuScheduleMap(schedule, &sorted, into) : sorted.tensor;
 }
