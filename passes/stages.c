@@ -92,9 +92,10 @@ static bool passesAsFresh(Planner *planner, FxFlowValue *output) {
   if (output == root || fxSourceOf(output) != root || !fxIsOn(root->producer, FX_SIDE_DEVICE) ||
       output->storage->outputCount != 1 || output->storage->writerCount)
     return false;
+  // The root's launch can give it only if each view reads what it views, and nothing else.
   for (const FxFlowValue *view = output; view != root; view = view->viewed)
     for (size_t i = 0; i < view->producer->inputs.count; i++)
-      if (view->producer->inputs.items[i] != view->viewed &&
+      if ((view->producer->inputs.items[i] == view->viewed) !=
           fxDeviceReads(planner->run, view->producer, i))
         return false;
   return coversExactly(planner->run->sizes, output->value, root->value);

@@ -53,3 +53,16 @@ fx.graph @huge_splat(%x: tensor<f32>) -> tensor<f32> {
   %0 = device.sin %x {fx.annotation = {table = dense<1> : tensor<1000000000000000xi8>}} : tensor<f32>
   fx.output %0 : tensor<f32>
 }
+
+// -----
+
+// The device code of the view does not read what it views.
+fx.graph @view_of_nothing(%x: tensor<f32>) -> tensor<f32> {
+  %0 = device.sin %x : tensor<f32>
+  %1 = fx.call_function "view"(%0) {fx.lowered = @one, fx.views = [0]} : (tensor<f32>) -> tensor<f32>
+  fx.output %1 : tensor<f32>
+}
+fx.graph private @one(%x: tensor<f32>) -> tensor<f32> attributes {fx.results = [0]} {
+  %0 = device.constant(1.0) : tensor<f32>
+  fx.output %0 : tensor<f32>
+}
