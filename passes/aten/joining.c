@@ -120,20 +120,38 @@ static FxExpr padSources(const FxAtenCall *call, FxSize low, FxSize extent, FxSi
   return fxSub(last, fxAbs(fxSub(last, fxAbs(positions))));
 }
 
-// Also the backward ops, which add each gradient to the position that was copied.
-static FxExpr lowerBorderPad(FxAtenCall *call) {
-  bool isBackward = fxHasArg(call, "grad_output");
-  FxExpr x = isBackward ? fxWideArg(call, "grad_output") : fxTensorArg(call, "self");
+// Pads the first `count` axes. The backward ops add each gradient to the position that was copied.
+static FxExpr padAxes(const FxAtenCall *call, FxExpr x, int count) {
   FxShape sides = fxSizesArg(call, "padding");
-  for (int axis = 0; axis < call->shape.rank; axis++) {
+  for (int axis = 0; axis < count; axis++) {
     FxSize low = lowSide(sides, fxRank(x), axis);
     FxSize from = fxExtent(x, axis), to = call->shape.sizes[axis];
     if (fxSizeIs(low, 0) && fxSizeEqual(from, to))
       continue;
-    x = isBackward ? fxPutIntoZeros(x, axis, padSources(call, low, to, from), to)
-                   : fxTake(x, axis, padSources(call, low, from, to));
+    x = fxHasArg(call, "grad_output") ? fxPutIntoZeros(x, axis, padSources(call, low, to, from), to)
+                                      : fxTake(x, axis, padSources(call, low, from, to));
   }
   return x;
+}
+
+// Along the last axis only the borders are gathered, so that the rest is copied in whole rows.
+static FxExpr lowerBorderPad(FxAtenCall *call) {
+  FxExpr x = fxTensorArg(call, "self");
+  int last = fxWrapAxis(call->builder, -1, call->shape.rank);
+  FxSize zero = fxNumber(0), extent = fxExtent(x, last);
+  FxSize low = lowSide(fxSizesArg(call, "padding"), fxRank(x), last);
+  FxSize high = fxSizeSub(call->shape.sizes[last], fxSizeAdd(low, extent));
+  if (!fxSizeAtMost(zero, low) || !fxSizeAtMost(zero, high))
+    return padAxes(call, x, last + 1);
+  FxExpr parts[] = {fxTake(x, last, padSources(call, low, extent, low)), x,
+                    fxTake(x, last, padSources(call, fxSizeSub(zero, extent), extent, high))};
+  for (size_t i = 0; i < FX_COUNT(parts); i++)
+    parts[i] = padAxes(call, parts[i], last);
+  return fxConcat(parts, FX_COUNT(parts), last);
+}
+
+static FxExpr lowerBorderPadBackward(FxAtenCall *call) {
+  return padAxes(call, fxWideArg(call, "grad_output"), call->shape.rank);
 }
 
 const FxRule fxJoiningRules[] = {
@@ -151,8 +169,8 @@ const FxRule fxJoiningRules[] = {
     {"replication_pad1d replication_pad2d replication_pad3d", "self, padding", lowerBorderPad,
      REPLICATE},
     {"reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward",
-     "grad_output, self, padding", lowerBorderPad, REFLECT},
+     "grad_output, self, padding", lowerBorderPadBackward, REFLECT},
     {"replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward",
-     "grad_output, self, padding", lowerBorderPad, REPLICATE},
+     "grad_output, self, padding", lowerBorderPadBackward, REPLICATE},
     {},
 };
