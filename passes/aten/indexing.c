@@ -68,11 +68,13 @@ static FxExpr lowerEmbeddingBag(FxAtenCall *call) {
   if (fxSizeIs(count, 0))
     fxRefuse(call->builder, "it has no bags");
   FxExpr bag = findSegments(starts, fxExtent(index, 0));
-  FxExpr isKept = fxNe(index, fxSizeArg(call, "padding_idx"));
+  FxSize padding = fxSizeArg(call, "padding_idx");
+  FxExpr isKept = fxNe(index, padding);
   if (fxHasArg(call, "per_sample_weights"))
     rows = fxMul(rows, fxAlong(fxWideArg(call, "per_sample_weights"), rows, 0));
   int64_t mode = fxIntArg(call, "mode");
-  rows = fxWhere(fxAlong(isKept, rows, 0), rows, mode == MAX ? -INFINITY : 0);
+  if (!fxSizeIs(padding, -1))
+    rows = fxWhere(fxAlong(isKept, rows, 0), rows, mode == MAX ? -INFINITY : 0);
   if (mode == MAX)
     rows = dropLaterNans(rows, bag, isKept, count);
   FxExpr bags = fxPutIntoZeros(rows, 0, bag, count);

@@ -139,9 +139,13 @@ static FxExpr lowerAntialiased(FxAtenCall *call) {
   FxExpr x = fxWideArg(call, "self");
   if (!fxDtypeIsFloat(x->dtype) || fxRank(x) != 4 || call->shape.rank != 4)
     fxRefuse(call->builder, "it does not interpolate images of floats");
-  for (int axis = 3; axis >= 2; axis--)
+  // The width is gathered element by element, so its turn comes when there are fewer rows.
+  bool isWidthFirst = fxSizeAtMost(fxExtent(x, 2), call->shape.sizes[2]);
+  for (int turn = 0; turn < 2; turn++) {
+    int axis = isWidthFirst ? 3 - turn : 2 + turn;
     if (!fxSizeEqual(fxExtent(x, axis), call->shape.sizes[axis]))
       x = smooth(call, x, axis, axis == 3 ? "scales_w" : "scales_h");
+  }
   return x;
 }
 

@@ -80,6 +80,7 @@ typedef struct ArrayNest {
     const ArrayLoop *loop;
     int64_t steps;
     bool fetchesLoads;
+    const ArrayLoop *rows; // Around the vector loop. Rows that an index picks are fetched along it.
   } ahead;
 } ArrayNest;
 

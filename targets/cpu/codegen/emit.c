@@ -142,26 +142,27 @@ static Value phi(CpuEmitter *e, Value first, LLVMBasicBlockRef from) {
   return merged;
 }
 
-Value cpuUnless(CpuEmitter *e, Value condition, Value otherwise,
-                Value (*body)(CpuEmitter *e, const void *data), const void *data) {
-  LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder), rare = cpuBlock(e),
+Value cpuIf(CpuEmitter *e, Value condition, CpuOdds odds, Value otherwise,
+            Value (*body)(CpuEmitter *e, const void *data), const void *data) {
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder), taken = cpuBlock(e),
                     after = cpuBlock(e);
-  Value branch = LLVMBuildCondBr(e->builder, condition, rare, after);
+  Value branch = LLVMBuildCondBr(e->builder, condition, taken, after);
   LLVMTypeRef i32 = cpuType(e, FX_I32, 1);
-  LLVMMetadataRef weights[] = {LLVMMDStringInContext2(e->context, "branch_weights", 14),
-                               LLVMValueAsMetadata(LLVMConstInt(i32, 1, false)),
-                               LLVMValueAsMetadata(LLVMConstInt(i32, 2000, false))};
+  LLVMMetadataRef weights[] = {
+      LLVMMDStringInContext2(e->context, "branch_weights", 14),
+      LLVMValueAsMetadata(LLVMConstInt(i32, odds == CPU_OFTEN ? 2000 : 1, false)),
+      LLVMValueAsMetadata(LLVMConstInt(i32, odds == CPU_OFTEN ? 1 : 2000, false))};
   LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(e->context, "prof", 4),
                   LLVMMetadataAsValue(e->context, LLVMMDNodeInContext2(e->context, weights, 3)));
-  LLVMPositionBuilderAtEnd(e->builder, rare);
+  LLVMPositionBuilderAtEnd(e->builder, taken);
   Value value = body(e, data);
-  rare = LLVMGetInsertBlock(e->builder);
+  taken = LLVMGetInsertBlock(e->builder);
   LLVMBuildBr(e->builder, after);
   LLVMPositionBuilderAtEnd(e->builder, after);
   if (!otherwise)
     return nullptr;
   Value merged = phi(e, otherwise, before);
-  LLVMAddIncoming(merged, &value, &rare, 1);
+  LLVMAddIncoming(merged, &value, &taken, 1);
   return merged;
 }
 

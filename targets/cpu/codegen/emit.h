@@ -43,9 +43,10 @@ Value cpuIntrinsic(CpuEmitter *e, const char *name, Value a, Value b, Value c);
 Value cpuCallIntrinsic(CpuEmitter *e, const char *name, LLVMTypeRef *overloads,
                        size_t overloadCount, Value *arguments, unsigned count);
 LLVMBasicBlockRef cpuBlock(CpuEmitter *e);
-// Runs `body` where the scalar `condition` holds, which is seldom. Gives its value, or `otherwise`.
-Value cpuUnless(CpuEmitter *e, Value condition, Value otherwise,
-                Value (*body)(CpuEmitter *e, const void *data), const void *data);
+typedef enum CpuOdds { CPU_SELDOM, CPU_OFTEN } CpuOdds;
+// Runs `body` where the scalar `condition` holds. Gives its value, or `otherwise`.
+Value cpuIf(CpuEmitter *e, Value condition, CpuOdds odds, Value otherwise,
+            Value (*body)(CpuEmitter *e, const void *data), const void *data);
 
 constexpr size_t cpuMostCarried = 32;
 
@@ -97,7 +98,7 @@ typedef struct CpuLibraryCall {
   Value operands[2];
 } CpuLibraryCall;
 
-// `call` is a CpuLibraryCall, so that this can be a body for `cpuUnless`.
+// `call` is a CpuLibraryCall, so that this can be a body for `cpuIf`.
 Value cpuCallLibrary(CpuEmitter *e, const void *call);
 
 // loops.c

@@ -130,8 +130,8 @@ static Value emitRemainder(CpuEmitter *e, Value a, Value b) {
   rest = cpuChoose(e, test(e, rest, LLVMRealOLT, 0), add(e, rest, y), rest);
   Value isHard = cpuOp(e, LLVMOr, test(e, quotient, LLVMRealOGT, isSingle(e, a) ? 0x1p23 : 0x1p52),
                        test(e, y, LLVMRealOEQ, INFINITY));
-  return cpuUnless(e, cpuAny(e, isHard), cpuIntrinsic(e, "llvm.copysign", rest, a, nullptr),
-                   cpuCallLibrary, &(CpuLibraryCall){ARRAY_REM, {a, b}});
+  return cpuIf(e, cpuAny(e, isHard), CPU_SELDOM, cpuIntrinsic(e, "llvm.copysign", rest, a, nullptr),
+               cpuCallLibrary, &(CpuLibraryCall){ARRAY_REM, {a, b}});
 }
 
 // Both are +-sin(r), where r is x less the nearest even, or odd, multiple of pi/2.
@@ -152,7 +152,7 @@ static Value emitSinOrCos(CpuEmitter *e, ArrayOpcode op, Value x) {
   sine = cpuBitcast(e, cpuOp(e, LLVMXor, sine, sign), FX_F32);
   sine = cpuChoose(e, test(e, x, LLVMRealOEQ, 0), isCos ? cpuReal(x, 1) : x, sine);
   Value isLarge = cpuAny(e, test(e, magnitude(e, x), LLVMRealOGT, 65536));
-  return cpuUnless(e, isLarge, sine, cpuCallLibrary, &(CpuLibraryCall){op, {x}});
+  return cpuIf(e, isLarge, CPU_SELDOM, sine, cpuCallLibrary, &(CpuLibraryCall){op, {x}});
 }
 
 Value cpuFunction(CpuEmitter *e, ArrayOpcode op, Value a, Value b) {

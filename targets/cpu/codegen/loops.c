@@ -98,8 +98,10 @@ static void emitLoop(CpuScope *scope, const ArrayLoop *loop, Value begin, Value 
                      Inside inside) {
   CpuEmitter *e = scope->e;
   hoistFrom(scope, inside.expr);
-  if (loop->width > 1)
+  if (loop->width > 1) {
+    cpuFetchRows(scope, loop);
     cpuAimGuardedLoads(scope, loop);
+  }
   if (!loop->extent.terms && loop->extent.constant <= loop->width && loop->extent.constant) {
     emitStep(scope, loop, begin, isWhole ? nullptr : end, inside);
   } else if (isWhole || e->machine->hasCheapMasks) {

@@ -136,14 +136,14 @@ void cpuWrite(CpuEmitter *e, FxDtype dtype, Value value, Value pointer, Value ma
     maskedCall(e, isScatter ? "llvm.masked.scatter" : "llvm.masked.store", dtype,
                LLVMTypeOf(arguments[0]), arguments, 1);
   else if (mask)
-    cpuUnless(e, mask, nullptr, store, (const void *)arguments);
+    cpuIf(e, mask, CPU_OFTEN, nullptr, store, (const void *)arguments);
   else
     store(e, (const void *)arguments);
 }
 
 void cpuFailIf(CpuEmitter *e, Value condition, int64_t failure) {
   if (!LLVMIsNull(condition)) {
-    Value address = field(e, offsetof(CpuFrame, failure));
-    cpuWrite(e, FX_I64, cpuIndex(e, failure), address, cpuAny(e, condition));
+    Value arguments[] = {cpuIndex(e, failure), field(e, offsetof(CpuFrame, failure))};
+    cpuIf(e, cpuAny(e, condition), CPU_SELDOM, nullptr, store, (const void *)arguments);
   }
 }

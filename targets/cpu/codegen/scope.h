@@ -25,8 +25,15 @@ typedef struct CpuScope {
 Value cpuValue(CpuScope *scope, const ArrayExpr *expr);
 // A size that is the same in all lanes, or else its value in the first.
 Value cpuSize(CpuScope *scope, FxSize size);
+// Where a load or store has its first lane.
+Value cpuFirstElement(CpuScope *scope, const ArrayExpr *access);
 // Before the vector loop `loop`: settles the guards that are the same all through it.
 void cpuAimGuardedLoads(CpuScope *scope, const ArrayLoop *loop);
 void cpuEmitStore(CpuScope *scope, const ArrayExpr *access, Value value, Value guard);
+// prefetch.c
+// For an access whose lanes lie side by side from `first` on.
+void cpuFetchAhead(CpuScope *scope, const ArrayExpr *access, Value first, bool isLoad);
+// Before the vector loop `lanes`.
+void cpuFetchRows(CpuScope *scope, const ArrayLoop *lanes);
 // loops.c
 Value cpuEmitReduction(CpuScope *scope, const ArrayExpr *reduction);

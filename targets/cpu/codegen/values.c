@@ -161,28 +161,22 @@ static Value emitWithin(CpuScope *scope, const ArrayExpr *expr) {
   return inside;
 }
 
-static void fetchAhead(CpuScope *scope, const ArrayExpr *access, Value first, bool isLoad) {
-  auto ahead = scope->nest->ahead;
-  FxSize step;
-  if (!ahead.loop || access->buffer < 0 || (isLoad && !ahead.fetchesLoads) ||
-      !arrayStride(scope->nest, access->size, ahead.loop, &step) || fxSizeIs(step, 0))
-    return;
-  Value distance = cpuSize(scope, fxSizeMul(step, fxNumber(ahead.steps)));
-  cpuPrefetch(scope->e, cpuElement(scope->e, access->dtype, first, distance),
-              isLoad ? CPU_FOR_READING : CPU_FOR_WRITING);
+Value cpuFirstElement(CpuScope *scope, const ArrayExpr *access) {
+  Value base = readBase(scope, access->buffer);
+  return cpuElement(scope->e, access->dtype, base, cpuSize(scope, access->size));
 }
 
 // One pointer if `stride` is set to 1 or to one that `isLoad` can shuffle; else one for each lane.
 static Value address(CpuScope *scope, const ArrayExpr *access, bool isLoad, int64_t *stride) {
   CpuEmitter *e = scope->e;
-  Value base = readBase(scope, access->buffer);
   if (!hasLaneStride(scope, access->size, stride)) {
+    Value base = readBase(scope, access->buffer);
     *stride = 1;
     return cpuElement(e, access->dtype, base, emitSize(scope, access->size, true));
   }
-  Value first = cpuElement(e, access->dtype, base, cpuSize(scope, access->size));
+  Value first = cpuFirstElement(scope, access);
   if (scope->vector && *stride == 1)
-    fetchAhead(scope, access, first, isLoad);
+    cpuFetchAhead(scope, access, first, isLoad);
   if (*stride == 1 || (isLoad && *stride >= -1 && *stride <= cpuWidestShuffle))
     return first;
   Value offsets = cpuRamp(e, FX_I32, widthOf(scope), 0, *stride);
@@ -219,11 +213,9 @@ void cpuAimGuardedLoads(CpuScope *scope, const ArrayLoop *loop) {
     FxSize stride;
     if (load->op == ARRAY_LOAD && guard && scope->values[guard->id] &&
         (load->uses & ~scope->bound) == loop->bit &&
-        arrayStride(scope->nest, load->size, loop, &stride) && fxSizeIs(stride, 1)) {
-      Value base = readBase(scope, load->buffer);
-      Value first = cpuElement(scope->e, load->dtype, base, cpuSize(scope, load->size));
-      scope->aimed[load->id] = cpuOrZeros(scope->e, scope->values[guard->id], first);
-    }
+        arrayStride(scope->nest, load->size, loop, &stride) && fxSizeIs(stride, 1))
+      scope->aimed[load->id] =
+          cpuOrZeros(scope->e, scope->values[guard->id], cpuFirstElement(scope, load));
   }
 }
 

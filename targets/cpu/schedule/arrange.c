@@ -59,6 +59,8 @@ void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet orde
       nest->ahead.loop = nullptr;
     }
   arrayMoveInside(loops, ~outer);
+  if (nest->ahead.loop && loops->count > 1)
+    nest->ahead.rows = loops->items[loops->count - 2];
 
   size_t shared = 0;
   for (double positions = 1;
