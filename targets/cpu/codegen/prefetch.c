@@ -29,14 +29,18 @@ static CpuScope lookAhead(CpuScope *scope, const ArrayLoop *loop) {
   CpuEmitter *e = scope->e;
   const ArrayNest *nest = scope->nest;
   Value last = cpuSize(scope, fxSizeSub(loop->extent, fxNumber(1)));
-  CpuScope later = {e, nest, scope->buffers, scope->entry, .bound = scope->bound,
+  CpuScope later = {e,
+                    nest,
+                    scope->buffers,
+                    scope->entry,
+                    .bound = scope->bound,
                     .values = FX_NEW(nest->graph->arena, Value, nest->exprs.count),
                     .aimed = FX_NEW(nest->graph->arena, Value, nest->exprs.count)};
   for (size_t i = 0; i < nest->loopCount; i++)
     later.indices[i] = scope->bound & nest->loops[i].bit ? scope->indices[i] : cpuIndex(e, 0);
   Value *index = &later.indices[loop - nest->loops];
-  *index =
-      cpuIntrinsic(e, "llvm.smin", cpuOp(e, LLVMAdd, *index, cpuIndex(e, rowsAhead)), last, nullptr);
+  *index = cpuIntrinsic(e, "llvm.smin", cpuOp(e, LLVMAdd, *index, cpuIndex(e, rowsAhead)), last,
+                        nullptr);
   return later;
 }
 
