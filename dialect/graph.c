@@ -51,13 +51,13 @@ MlirOperation fxFindGraph(const FxGraphs *graphs, MlirAttribute reference) {
   return entry ? entry->op : (MlirOperation){};
 }
 
-static MlirAttribute unusedName(FxGraphs *graphs, const char *prefix) {
+static MlirAttribute unusedName(FxGraphs *graphs, FxArena *scratch, const char *prefix) {
   void **next = fxMapSlotBytes(graphs->arena, &graphs->nextNumber, prefix, strlen(prefix));
   if (!*next)
     *next = FX_NEW(graphs->arena, size_t, 1);
   for (size_t *number = *next;;) {
     MlirAttribute name = fxMakeText(mlirOperationGetContext(graphs->module),
-                                    fxArenaFormat(graphs->arena, "%s_%zu", prefix, (*number)++));
+                                    fxArenaFormat(scratch, "%s_%zu", prefix, (*number)++));
     if (!entryOf(graphs, name))
       return name;
   }
@@ -77,7 +77,7 @@ static MlirAttribute describeArgument(MlirContext context, MlirValue like) {
 
 MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation location,
                          MlirBlock body, FxValues like, FxValues results) {
-  FxArena *arena = graphs->arena;
+  FxArena scratch = {}, *arena = &scratch;
   MlirContext context = mlirLocationGetContext(location);
   fxCreateOp(body, (FxNewOp){"fx.output", location, .operandCount = results.count,
                              .operands = results.items});
@@ -87,7 +87,7 @@ MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation loca
   MlirType type = mlirFunctionTypeGet(context, (intptr_t)like.count, fxTypesOf(arena, like),
                                       (intptr_t)results.count, fxTypesOf(arena, results));
   MlirNamedAttribute attributes[] = {
-      fxNamed("sym_name", unusedName(graphs, prefix)),
+      fxNamed("sym_name", unusedName(graphs, arena, prefix)),
       fxNamed("sym_visibility", fxMakeText(context, "private")),
       fxNamed("function_type", mlirTypeAttrGet(type)),
       fxNamed("arg_attrs", mlirArrayAttrGet(context, (intptr_t)like.count, arguments)),
@@ -96,6 +96,7 @@ MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation loca
                                    (FxNewOp){"fx.graph", location, .attributes = attributes,
                                              .attributeCount = FX_COUNT(attributes), .body = body});
   enter(graphs, graph);
+  fxArenaFree(arena);
   return graph;
 }
 

@@ -40,6 +40,7 @@ typedef struct Outliner {
 
   // The stage that is being built.
   uint32_t stage;
+  FxArena scratch; // Reset for each.
   MlirLocation location;
   MlirBlock body;
   FxValues inputs, results;
@@ -197,16 +198,18 @@ static void buildLaunch(Outliner *outliner, const FxStage *stage) {
     addToLaunch(outliner, *node);
     addNeededResults(outliner, *node);
   }
-  FX_EACH (view, stage->views)
-    addResult(outliner, *view, inLaunch(outliner, *view));
+  if (stage->views)
+    FX_EACH (view, *stage->views)
+      addResult(outliner, *view, inLaunch(outliner, *view));
   FxValues inputs = outliner->inputs, results = outliner->results;
   fxCreateOp(outliner->body, (FxNewOp){"fx.yield", outliner->location,
                                        .operandCount = results.count, .operands = results.items});
   fxEraseDeadOps(outliner->body);
-  MlirOperation launch = addStep(
-      outliner, (FxNewOp){"device.launch", .operandCount = inputs.count, .operands = inputs.items,
-                          .resultCount = results.count,
-                          .resultTypes = fxTypesOf(run->arena, results), .body = outliner->body});
+  MlirOperation launch =
+      addStep(outliner, (FxNewOp){"device.launch", .operandCount = inputs.count,
+                                  .operands = inputs.items, .resultCount = results.count,
+                                  .resultTypes = fxTypesOf(&outliner->scratch, results),
+                                  .body = outliner->body});
   if (outliner->ids.count)
     fxSetAttribute(
         launch, "fx.ids",
@@ -224,7 +227,7 @@ static void noteWeightViews(Outliner *outliner, MlirOperation call) {
     const FxStorage *storage = (*value)->storage;
     const Forms *root = &outliner->forms[storage->root->index];
     bool isView = storage->isWeight && root->insideOf == outliner->stage;
-    FX_PUSH(run->arena, views,
+    FX_PUSH(&outliner->scratch, views,
             fxMakeInteger(run->context, isView ? mlirBlockArgumentGetArgNumber(root->inside) : -1));
     hasAny |= isView;
   }
@@ -247,7 +250,7 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
   FX_EACH (node, stage->nodes)
     addToHostGraph(outliner, *node);
   bool isConstant = outliner->stage == fxConstantStage;
-  const char *prefix = fxArenaFormat(run->arena, "%s_%s", fxGraphName(outliner->graph),
+  const char *prefix = fxArenaFormat(&outliner->scratch, "%s_%s", fxGraphName(outliner->graph),
                                      isConstant ? "constant" : "host");
   FxValues inputs = outliner->inputs, results = outliner->results;
   MlirOperation graph =
@@ -255,11 +258,11 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
   MlirNamedAttribute attributes[] = {fxNamed("callee", fxGraphReference(graph)),
                                      fxNamed("constant", mlirUnitAttrGet(run->context))};
   MlirOperation call =
-      addStep(outliner,
-              (FxNewOp){"device.host_call", .operandCount = inputs.count, .operands = inputs.items,
-                        .resultCount = results.count, .resultTypes = fxTypesOf(run->arena, results),
-                        .attributeCount = 1 + isConstant, .attributes = attributes});
-  fxCopyLayouts(run->arena, call, results.items);
+      addStep(outliner, (FxNewOp){"device.host_call", .operandCount = inputs.count,
+                                  .operands = inputs.items, .resultCount = results.count,
+                                  .resultTypes = fxTypesOf(&outliner->scratch, results),
+                                  .attributeCount = 1 + isConstant, .attributes = attributes});
+  fxCopyLayouts(&outliner->scratch, call, results.items);
   noteWeightViews(outliner, call);
   for (size_t i = 0; i < results.count; i++)
     outliner->forms[outliner->leaving.items[i]->index].onHost =
@@ -270,6 +273,7 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
 static void buildStage(Outliner *outliner, const FxStage *stage) {
   outliner->location = outliner->calls[stage->nodes.items[0]->index].location;
   outliner->body = mlirBlockCreate(0, nullptr, nullptr);
+  fxArenaReset(&outliner->scratch);
   outliner->inputs.count = outliner->results.count = 0;
   outliner->leaving.count = outliner->ids.count = 0;
   if (fxIsLaunchStage(outliner->stage))
@@ -334,6 +338,7 @@ bool fxOutline(FxPassRun *run, MlirOperation graph) {
     if (outliner.calls[node->index].op.ptr && node->side != FX_SIDE_EARLY)
       mlirOperationDestroy(node->op);
   mlirBlockDestroy(spare);
+  fxArenaFree(&outliner.scratch);
   // A claimed module or chain that came back to the host runs as the calls that it stood for. This
   // erases values that the flow holds, so it comes last.
   FX_EACH (hostGraph, outliner.hostGraphs)

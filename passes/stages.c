@@ -110,7 +110,9 @@ static void readOutputs(Planner *planner, const FxFlow *flow, uint32_t last) {
     needs->onHost = true;
     if (passesAsFresh(planner, output)) {
       uint32_t stage = planner->stageOf[output->storage->root->producer->index];
-      FX_PUSH(planner->run->arena, planner->stages.items[stage].views, output);
+      auto views = &planner->stages.items[stage].views;
+      *views = *views ? *views : FX_NEW(planner->run->arena, typeof(**views), 1);
+      FX_PUSH(planner->run->arena, **views, output);
       readOnDevice(planner, output, stage);
     } else {
       readOnHost(planner, output, last);
@@ -132,6 +134,25 @@ static void readInputs(Planner *planner, const FxFlowNode *node) {
   }
 }
 
+// The stages share one array, since a graph may have as many of them as it has nodes.
+static void listNodes(Planner *planner, const FxFlow *flow) {
+  FxStages *stages = &planner->stages;
+  FX_EACH (node, flow->nodes)
+    if (planner->stageOf[node->index] != unneeded)
+      stages->items[planner->stageOf[node->index]].nodes.count++;
+  auto next = FX_NEW(planner->run->arena, const FxFlowNode *, flow->nodes.count);
+  FX_EACH (stage, *stages) {
+    stage->nodes.items = next;
+    next += stage->nodes.count;
+    stage->nodes.count = 0;
+  }
+  FX_EACH (node, flow->nodes)
+    if (planner->stageOf[node->index] != unneeded) {
+      auto nodes = &stages->items[planner->stageOf[node->index]].nodes;
+      nodes->items[nodes->count++] = node;
+    }
+}
+
 FxStages fxPlanStages(FxPassRun *run, const FxFlow *flow) {
   FxArena *arena = run->arena;
   Planner planner = {run, .stages.needs = FX_NEW(arena, FxNeeds, flow->valueCount),
@@ -144,12 +165,12 @@ FxStages fxPlanStages(FxPassRun *run, const FxFlow *flow) {
   readOutputs(&planner, flow, last);
   FX_EACH_BACKWARD (node, *flow)
     readInputs(&planner, node);
+  listNodes(&planner, flow);
   FxSymbols symbols = fxSymbolsOfArguments(run->sizes, flow);
   FX_EACH (node, flow->nodes) {
     uint32_t stage = planner.stageOf[node->index];
     if (stage == unneeded)
       continue;
-    FX_PUSH(arena, planner.stages.items[stage].nodes, node);
     FX_EACH (result, node->results)
       planner.stages.needs[result->index].onHost |=
           planner.lastRead[result->index] > stage ||

@@ -9,8 +9,11 @@ constexpr uint32_t fxConstantStage = 1;
 static inline bool fxIsLaunchStage(uint32_t stage) { return stage % 2 && stage > fxConstantStage; }
 
 typedef struct FxStage {
-  FX_VECTOR(const FxFlowNode *) nodes;  // Those that it runs. A launch lists no floating views.
-  FX_VECTOR(const FxFlowValue *) views; // Outputs of the graph that a launch gives as if fresh.
+  struct {
+    const FxFlowNode **items;
+    size_t count;
+  } nodes;                                // Those that it runs. A launch lists no floating views.
+  FX_VECTOR(const FxFlowValue *) * views; // Outputs that a launch gives as if fresh, or null.
 } FxStage;
 
 // Where a value is needed outside the stage that makes it.
