@@ -48,7 +48,7 @@ typedef struct Team {
   const CpuRun *run;
   pthread_t caller;
   int64_t size;
-  Counter *cursors; // For each thread, the number after the last task taken from its runs.
+  Counter *cursors; // One for each thread.
   Counter done, arrivals, failure;
   Counter retried; // The number after the last step that asked for a retry.
 } Team;
@@ -88,14 +88,21 @@ static bool endsSoon(Team *team, const CpuWork *work) {
   return true;
 }
 
-// Numbers only grow, so no cursor is ever reset, and a thread that lags finds its step taken.
-static bool claimTask(Counter *cursor, CpuRange range, int64_t *task) {
-  int64_t seen = atomic_load_explicit(&cursor->value, memory_order_relaxed);
+// A cursor has the number after the last task that a thread's runs have lost, were they all taken
+// from the front. It only grows, so it is never reset, and a thread that lags finds its step taken.
+// Its low bits count the tasks of the present run that helpers took instead from the back, where
+// the owner has not yet fetched anything.
+static bool claimTask(Counter *cursor, CpuRange run, bool isOwner, int64_t *task) {
+  constexpr int64_t one = 1 << 20;
+  int64_t seen = atomic_load_explicit(&cursor->value, memory_order_relaxed), taken, helped;
   do {
-    *task = cpuMax(seen, range.begin);
-    if (*task >= range.end)
+    taken = cpuMax(seen / one, run.begin);
+    helped = taken > run.begin ? seen % one : 0;
+    if (taken >= run.end)
       return false;
-  } while (!atomic_compare_exchange_weak(&cursor->value, &seen, *task + 1));
+  } while (
+      !atomic_compare_exchange_weak(&cursor->value, &seen, (taken + 1) * one + helped + !isOwner));
+  *task = isOwner ? taken - helped : run.end - 1 - helped;
   return true;
 }
 
@@ -114,7 +121,8 @@ static void takeTasks(Team *team, size_t number, int64_t owner, CpuWorker *worke
   } else {
     CpuRange own = cpuOwnTasks(work, owner, team->size);
     own = (CpuRange){work->firstTask + own.begin, work->firstTask + own.end};
-    for (int64_t task; claimTask(&team->cursors[owner], own, &task); count++)
+    for (int64_t task; claimTask(&team->cursors[owner], own, owner == worker->member, &task);
+         count++)
       if (!isSkipped)
         cpuRunner(step)->run(step, work, task - work->firstTask, worker);
   }
