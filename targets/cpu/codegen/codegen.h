@@ -14,7 +14,9 @@ typedef struct CpuTileShape {
   int64_t rows, units;
   CpuTileKind kind;
   CpuSupply supply;
-  const ArrayNest *epilogue; // One loop of rows, and one of lanes in whole vectors.
+  int64_t rowStride, depthStride, lanePitch; // Those of every CpuTile that it gets, or 0.
+  int64_t isFull;                            // It never gets fewer rows than it has.
+  const ArrayNest *epilogue;                 // One loop of rows, and one of lanes in whole vectors.
 } CpuTileShape;
 
 typedef struct CpuCopyShape {

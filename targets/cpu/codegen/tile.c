@@ -1,6 +1,10 @@
 // The register tiles that all products run on. See CpuTile for what they compute.
 #include "targets/cpu/codegen/emit.h"
 
+// One step at a time, counting would take a sixth of the instructions. That shows where a core
+// runs two threads.
+static constexpr int64_t unrolledSteps = 4;
+
 typedef struct Tile {
   CpuEmitter *e;
   CpuTileShape shape;
@@ -9,6 +13,10 @@ typedef struct Tile {
   Value sums[cpuMostCarried]; // By row, then unit.
   size_t sumCount;
 } Tile;
+
+static Value strideField(CpuEmitter *e, int64_t known, size_t offset) {
+  return known ? cpuIndex(e, known) : cpuField(e, offset);
+}
 
 static void prefetchPeriod(CpuEmitter *e, Value line) {
   Value stride = cpuField(e, offsetof(CpuTile, prefetchStride));
@@ -129,25 +137,35 @@ static void emitResults(Tile *tile, Value *results, size_t count, int64_t perRow
   LLVMBuildRetVoid(e->builder);
 }
 
+static void emitOuterSteps(Tile *tile, Value begin, Value end, int64_t atOnce, Value along) {
+  CpuEmitter *e = tile->e;
+  CpuFor steps = cpuBeginFor(e, begin, end, tile->sums, tile->sumCount);
+  for (int64_t i = 0; i < atOnce; i++)
+    emitOuterStep(tile, cpuOp(e, LLVMAdd, steps.index, cpuIndex(e, i)), along);
+  cpuEndFor(e, &steps, cpuIndex(e, atOnce));
+}
+
 static void emitOuter(Tile *tile) {
   CpuEmitter *e = tile->e;
-  Value stretch = cpuIndex(e, cpuPrefetchPeriod);
+  Value period = cpuIndex(e, cpuPrefetchPeriod);
   Value along = tile->shape.kind == CPU_WINDOWS
                     ? cpuPointerField(e, offsetof(CpuTile, depthOffsets))
-                    : cpuField(e, offsetof(CpuTile, depthStride));
+                    : strideField(e, tile->shape.depthStride, offsetof(CpuTile, depthStride));
+  int64_t atOnce = tile->shape.kind == CPU_WINDOWS || tile->shape.depthStride ? unrolledSteps : 1;
+  Value whole = cpuOp(e, LLVMAnd, tile->depth, cpuIndex(e, -atOnce));
   tile->sums[tile->sumCount] = cpuPointerField(e, offsetof(CpuTile, prefetch));
-  CpuFor stretches = cpuBeginFor(e, cpuIndex(e, 0), tile->depth, tile->sums, tile->sumCount + 1);
+  CpuFor periods = cpuBeginFor(e, cpuIndex(e, 0), tile->depth, tile->sums, tile->sumCount + 1);
   Value *ahead = &tile->sums[tile->sumCount];
   prefetchPeriod(e, *ahead);
   *ahead = cpuAdvance(e, *ahead, cpuField(e, offsetof(CpuTile, prefetchAdvance)));
   if (tile->shape.supply == CPU_CARRIED)
     carryPeriod(tile);
-  Value end = cpuOp(e, LLVMAdd, stretches.index, stretch);
-  end = cpuIntrinsic(e, "llvm.smin", end, tile->depth, nullptr);
-  CpuFor steps = cpuBeginFor(e, stretches.index, end, tile->sums, tile->sumCount);
-  emitOuterStep(tile, steps.index, along);
-  cpuEndFor(e, &steps, cpuIndex(e, 1));
-  cpuEndFor(e, &stretches, stretch);
+  Value end =
+      cpuIntrinsic(e, "llvm.smin", cpuOp(e, LLVMAdd, periods.index, period), whole, nullptr);
+  emitOuterSteps(tile, periods.index, end, atOnce, along);
+  cpuEndFor(e, &periods, period);
+  if (atOnce > 1)
+    emitOuterSteps(tile, whole, tile->depth, 1, along);
   emitResults(tile, tile->sums, tile->sumCount, tile->shape.units);
 }
 
@@ -197,17 +215,22 @@ static void emitDot(Tile *tile) {
 void cpuEmitTile(CpuEmitter *e, CpuTileShape shape) {
   Tile tile = {e, shape, cpuLanes(e->machine, shape.dtype), .sumCount = shape.rows * shape.units};
   tile.lanes = cpuPointerField(e, offsetof(CpuTile, lanes));
-  tile.lanePitch = cpuField(e, offsetof(CpuTile, lanePitch));
+  tile.lanePitch = strideField(e, shape.lanePitch, offsetof(CpuTile, lanePitch));
   tile.depth = cpuField(e, offsetof(CpuTile, depth));
   Value first = cpuPointerField(e, offsetof(CpuTile, rows));
-  Value along = shape.kind == CPU_WINDOWS ? cpuPointerField(e, offsetof(CpuTile, rowOffsets))
-                                          : cpuField(e, offsetof(CpuTile, rowStride));
+  Value along = shape.kind == CPU_WINDOWS
+                    ? cpuPointerField(e, offsetof(CpuTile, rowOffsets))
+                    : strideField(e, shape.rowStride, offsetof(CpuTile, rowStride));
   Value last = cpuOp(e, LLVMSub, cpuField(e, offsetof(CpuTile, rowCount)), cpuIndex(e, 1));
   for (int64_t row = 0; row < shape.rows; row++) {
-    Value index =
-        row ? cpuIntrinsic(e, "llvm.smin", cpuIndex(e, row), last, nullptr) : cpuIndex(e, 0);
+    Value index = cpuIndex(e, row);
+    if (row && !shape.isFull)
+      index = cpuIntrinsic(e, "llvm.smin", index, last, nullptr);
     tile.rowNumbers[row] = index;
     tile.rows[row] = cpuAdvance(e, first, offsetOf(&tile, along, index));
+    // If LLVM sees how the rows are related, it computes each from the last in every step.
+    if (!shape.rowStride)
+      tile.rows[row] = LLVMBuildFreeze(e->builder, tile.rows[row], "");
   }
   for (size_t i = 0; i < tile.sumCount; i++)
     tile.sums[i] = LLVMConstNull(cpuType(e, shape.dtype, tile.width));

@@ -47,6 +47,15 @@ static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWo
   if (!matmul->pack.isCopy || fitting >= cpuMin(work->panels, wanted) || depth <= leastDepthBlock)
     return keepResident(step, cpuMax(1, cpuMin(widest, fitting)), work);
 
+  // Many rows that are read from end to end arrive best as one stream. Panels that are too large
+  // for the cache can come from the next level, one at a time.
+  const CpuMatrix *rows = &matmul->product.matrix;
+  if (!matmul->areLanesInput && rows->depthStride < rows->stride &&
+      matmul->product.rows >= 8 * cpuRowGroup && depth * panelBytes <= machine->level2Bytes / 2) {
+    work->fetchesLanes = false;
+    return keepResident(step, cpuCeilDiv(2 * leastBlockUnits, mostUnits), work);
+  }
+
   work->carries = matmul->supply == CPU_CARRIED;
   work->fetchesLanes &= !work->carries;
   // Blocks that are fetched are long in the direction that they lie in.
@@ -55,6 +64,9 @@ static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWo
   // So are those that few rows carry, as far as their sums stay in the first-level cache.
   int64_t near = machine->level1Bytes * 3 / 4 / (matmul->product.rows * panelBytes);
   bool isShallow = work->carries && near >= 2 * panels;
+  // Otherwise, weights that are carried go best in narrow and deep blocks.
+  if (work->carries && matmul->areLanesInput)
+    panels = cpuCeilDiv(panels, 2);
   panels = cpuMin(work->panels, isShallow ? near : panels);
   int64_t most = (work->carries ? room / 2 : machine->level2Bytes / 4) / (panels * panelBytes);
   most = cpuMax(most, isShallow ? 2 * cpuPrefetchPeriod : leastDepthBlock);

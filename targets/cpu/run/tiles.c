@@ -31,6 +31,14 @@ CpuAhead cpuAhead(const CpuMatrix *matrix, const char *start, int64_t count, int
   if (matrix->depthStride > matrix->stride)
     ahead = (CpuAhead){start, cpuCeilDiv(count * matrix->stride, cpuCacheLine), cpuCacheLine, depth,
                        matrix->depthStride};
+  // Memory delivers one stream faster than several.
+  if (matrix->stride == depth * matrix->depthStride) {
+    int64_t lines = cpuCeilDiv(count * matrix->stride, cpuCacheLine);
+    int64_t periods = cpuMax(1, tiles * cpuCeilDiv(tileDepth, cpuPrefetchPeriod));
+    int64_t rate = cpuMin(mostPrefetches, cpuCeilDiv(lines + !lines, periods));
+    return (CpuAhead){start, rate, cpuCacheLine, cpuCeilDiv(lines, rate), rate * cpuCacheLine,
+                      rate};
+  }
   int64_t rounds = cpuCeilDiv(ahead.periods, cpuCeilDiv(tileDepth + !tileDepth, cpuPrefetchPeriod));
   ahead.share =
       cpuMin(mostPrefetches, cpuCeilDiv(ahead.lines, cpuMax(1, tiles / (rounds + !rounds))));
@@ -55,7 +63,7 @@ void cpuRunTiles(const CpuWorker *worker, const CpuTiles *tiles, int64_t units, 
   tile->prefetchStride = ahead->lineStride;
   tile->prefetchAdvance = ahead->periodStride;
   while (tile->rowCount > 0) {
-    bool isLow = tile->rowCount <= (tile->rowCount > tall.rows ? 2 : 1) * low.rows;
+    bool isLow = tile->rowCount != tall.rows && tile->rowCount <= cpuMax(tall.rows, 2 * low.rows);
     CpuTileCode code = isLow ? low : tall;
     takeShare(ahead, tile);
     ((CpuTileKernel *)worker->code->kernels[code.kernel])(tile);

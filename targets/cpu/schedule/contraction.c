@@ -133,12 +133,14 @@ static int64_t outerRows(const CpuMachine *machine, int64_t units) {
   return most;
 }
 
-static CpuTileCode addTile(CpuSchedule *schedule, CpuTileShape shape, int64_t rows) {
+static CpuTileCode addTile(CpuSchedule *schedule, CpuTileShape shape, int64_t rows, bool isFull) {
   shape.rows = rows;
+  shape.isFull = isFull;
   return (CpuTileCode){cpuAddTileKernel(schedule->kernels, shape), rows};
 }
 
-CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes) {
+CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes,
+                  bool arePacked) {
   // Fewer rows would leave each sum waiting for its own last step.
   constexpr int64_t lowRows = 4;
   const CpuMachine *machine = schedule->machine;
@@ -154,23 +156,30 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
       return tiles;
     least = units / panels;
     most = cpuCeilDiv(units, panels);
+    shape.lanePitch = !isDot && arePacked ? most * machine->vectorBytes : 0;
   }
   for (shape.units = least; shape.units <= most; shape.units++) {
     int64_t tall = isDot ? cpuDotRows : outerRows(machine, shape.units);
     bool isOne = !isDot && !rows.terms && rows.constant <= cpuMax(tall, lowRows);
-    tiles.tall[shape.units] = addTile(schedule, shape, isOne ? rows.constant : tall);
-    tiles.low[shape.units] = isOne ? tiles.tall[shape.units] : addTile(schedule, shape, lowRows);
+    tiles.tall[shape.units] =
+        addTile(schedule, shape, isOne ? rows.constant : tall, !isDot && !isOne);
+    tiles.low[shape.units] = isOne || isDot
+                                 ? tiles.tall[shape.units]
+                                 : addTile(schedule, shape, cpuMin(tall, lowRows), false);
   }
   return tiles;
 }
 
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
-                      CpuTileShape shape) {
+                      CpuTileShape shape, bool arePacked) {
   cpuTouch(schedule, matrix.buffer);
+  // Other tiles are shared by products of every width.
+  shape.rowStride = shape.epilogue ? cpuMax(0, matrix.stride) : 0;
+  shape.depthStride = cpuMax(0, matrix.depthStride);
   shape.rowDtype = rows.node->dtype;
   return (CpuProduct){matrix, cpuWord(schedule, cpuLaneExtent(rows)),
                       cpuWord(schedule, cpuRowExtent(rows)),
-                      cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes)};
+                      cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes, arePacked)};
 }
 
 CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bool isDot) {

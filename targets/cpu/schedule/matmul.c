@@ -140,15 +140,16 @@ static bool isInput(const CpuSchedule *schedule, CpuPlacement placement) {
   return placement.isStrided && schedule->buffers.items[placement.buffer].kind == CPU_BUFFER_INPUT;
 }
 
-// Tiles can only see to lanes whose packing is a plain copy.
+// Tiles can only see to lanes whose packing is a plain copy. That costs them a few instructions, so
+// they leave alone what a linear layer has just computed.
 static CpuSupply chooseSupply(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
   if (form->isDot || !form->lanes.isStrided || !fxSizeIs(form->lanes.laneStride, 1) ||
       form->lanes.operand.node->dtype != dtype)
     return CPU_GIVEN;
+  if (!isInput(schedule, form->lanes))
+    return fxSizeIs(form->rows.depthStride, 1) ? CPU_GIVEN : CPU_CARRIED;
   FxSize rows = cpuLaneExtent(form->rows.operand);
-  return isInput(schedule, form->lanes) && !rows.terms && rows.constant <= cpuMostRowsInPlace
-             ? CPU_STREAMED
-             : CPU_CARRIED;
+  return !rows.terms && rows.constant <= cpuMostRowsInPlace ? CPU_STREAMED : CPU_CARRIED;
 }
 
 // Whether tiles can run an epilogue on their registers, and it is short enough to repeat for each.
@@ -199,11 +200,13 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   FxSize rows = cpuLaneExtent(form->rows.operand);
   if (!rows.terms && rows.constant < 4)
     outer.units = cpuMin(cpuMostUnits, (schedule->machine->registers - 1) / (rows.constant + 1));
+  bool arePacked = !step.matmul.supply || !step.matmul.areLanesInput ||
+                   (!rows.terms && step.matmul.supply != CPU_STREAMED);
   step.matmul.product = cpuProduct(schedule, form->rows.operand, matrix,
-                                   dots.terms ? lanes : fxSizeSub(lanes, dots), outer);
+                                   dots.terms ? lanes : fxSizeSub(lanes, dots), outer, arePacked);
   if (!fxSizeIs(dots, 0)) {
     CpuTileShape shape = {form->rows.operand.node->dtype, dtype, .kind = CPU_DOT};
-    step.matmul.dots = cpuTiles(schedule, shape, rows, dots);
+    step.matmul.dots = cpuTiles(schedule, shape, rows, dots, true);
     step.matmul.dotPack = cpuPack(schedule, form->lanes, dtype, true);
   }
   if (!form->isDot)

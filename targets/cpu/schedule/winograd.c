@@ -219,7 +219,8 @@ bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue) {
   step.call = cpuAddCall(schedule, cpuEpilogue(schedule, epilogue, &step));
   step.winograd.product =
       (CpuProduct){patches, cpuWord(schedule, squares), cpuWord(schedule, input->shape[1]),
-                   cpuTiles(schedule, (CpuTileShape){FX_F32, FX_F32}, squares, panel)};
+                   cpuTiles(schedule, (CpuTileShape){FX_F32, FX_F32, .depthStride = sizeof(float)},
+                            squares, panel, true)};
   step.winograd.pack = cpuPack(schedule, ofFilters, FX_F32, false);
   step.winograd.filters = transformPanel(schedule, true);
   step.winograd.outputs = transformPanel(schedule, false);
