@@ -18,7 +18,8 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *machine, int64_t th
   int64_t rowBytes = work.packedPitch * bytes;
   int64_t fitting = cpuMax(cpuPrefetchPeriod, machine->level2Bytes / 3 / (points * rowBytes));
   work.panels = cpuCeilDiv(step->lanes, work.packedPitch);
-  work.depthBlock = cpuEvenBlock(product->depth, fitting, cpuPrefetchPeriod / 2);
+  // Deep tiles count for more than room for the sums, which they then seldom touch.
+  work.depthBlock = cpuEvenBlock(product->depth, 2 * fitting, cpuPrefetchPeriod / 2);
   work.rowChunks = cpuCeilDiv(product->rows, fitting);
   // Where filters are few, each thread transforms them all and keeps to its own band of the image.
   work.bands = product->rows >= threads * step->lanes ? threads : 1;

@@ -223,8 +223,10 @@ const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *nod
     addMatmul(schedule, &form, &epilogue);
     return epilogue.into;
   }
-  bool isBackup =
-      !form.isDot && areWindows(matmul, form.rows) && cpuScheduleWinograd(schedule, &epilogue);
+  CpuEpilogue faster = epilogue;
+  faster.sums.areLanesLast = false;
+  bool isBackup = !form.isDot && cpuScheduleWinograd(schedule, &faster);
+  epilogue.into = faster.into;
   size_t first = schedule->steps.count;
   ArrayNode *input = matmul->convolution->input;
   const ArrayTensor *stored = input->tensor;
