@@ -4,6 +4,8 @@
 // caches by the next call. A step that fails decides nothing: the tree is then asked.
 #include "python/native/replay.h"
 
+#include "python/native/footprint.h"
+
 // How many steps ahead the objects of the last call are fetched into the cache.
 enum { LOOKAHEAD = 12 };
 
@@ -42,6 +44,7 @@ typedef struct Replay {
   size_t misses;
   Step *steps;
   size_t stepCount;
+  FxFootprint footprint; // Of the first frame that passed.
 } Replay;
 
 // One check. Each value and each argument comes from a step, so the steps bound their number.
@@ -128,17 +131,29 @@ static bool takeStep(Step *step, Values *values) {
   }
 }
 
-static bool takeSteps(const Replay *self, PyObject *frame) {
+static void noteFootprint(Replay *self, const Values *values) {
+  for (size_t i = 0; i < values->count; i++)
+    fxFootprintAddObject(&self->footprint, values->items[i]);
+  for (const Step *step = self->steps; step != self->steps + self->stepCount; step++)
+    if (step->kind == ARGUMENT)
+      fxFootprintAddTensor(&self->footprint, values->items[step->subject]);
+  fxFootprintFinish(&self->footprint);
+}
+
+static bool takeSteps(Replay *self, PyObject *frame) {
   PyObject **room = PyMem_New(PyObject *, 2 * self->stepCount + 1);
   if (!room)
     return false;
   room[0] = frame;
   Values values = {room, room + self->stepCount + 1, .count = 1};
   bool holds = true;
+  fxFootprintFetch(&self->footprint);
   for (size_t i = 0; holds && i < self->stepCount; i++) {
     __builtin_prefetch(self->steps[i + LOOKAHEAD].hint);
     holds = takeStep(&self->steps[i], &values);
   }
+  if (holds && !self->footprint.lines.count)
+    noteFootprint(self, &values);
   while (--values.count)
     Py_DECREF(room[values.count]);
   PyMem_Free((void *)room);
@@ -204,6 +219,7 @@ static void freeReplay(PyObject *object) {
   for (size_t i = 0; i < self->stepCount; i++)
     Py_DECREF(self->steps[i].operand);
   PyMem_Free(self->steps);
+  fxArenaFree(&self->footprint.arena);
   Py_DECREF(self->checkRest);
   Py_DECREF(self->checkAll);
   fxPyFree(object);

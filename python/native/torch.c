@@ -100,6 +100,8 @@ static bool findCodes(void *library, FxError *error) {
 // makes a copy on the heap, which takes longer than all else that an input needs.
 static Handle handleOf(PyObject *tensor) { return (Handle)(tensor + 1); }
 
+const void *fxTorchImplementation(PyObject *tensor) { return *(const void **)handleOf(tensor); }
+
 static bool checkTensorObjects(FxError *error) {
   Handle handle = nullptr;
   PyObject *object = nullptr;
