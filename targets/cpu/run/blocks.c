@@ -43,6 +43,9 @@ static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWo
   int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
   int64_t fitting = room / (cpuMax(1, depth) * panelBytes);
   int64_t wanted = areLanesLarger ? widest : cpuCeilDiv(leastBlockUnits, mostUnits);
+  // Weights that are transposed arrive as one stream if each panel takes the whole depth.
+  if (areLanesLarger && matmul->pack.pitch == matmul->pack.matrix.stride)
+    wanted = 1;
   work->fetchesLanes = areLanesLarger;
   if (!matmul->pack.isCopy || fitting >= cpuMin(work->panels, wanted) || depth <= leastDepthBlock)
     return keepResident(step, cpuMax(1, cpuMin(widest, fitting)), work);
@@ -82,6 +85,9 @@ static void chooseChunks(const CpuStep *step, int64_t threads, bool maySplitLane
   int64_t tasks = cpuTaskCount(cycles, INT64_MAX, threads);
   // Unless the panels stay, each chunk of rows packs them again.
   int64_t most = cpuMax(1, product->rows / (work->isResident ? cpuRowGroup : 8 * cpuRowGroup));
+  // Few rows can be read again for nothing, so small blocks even the threads out.
+  if (work->fetchesLanes && work->isResident && step->matmul.areLanesInput)
+    work->laneBlocks = cpuMax(work->laneBlocks, cpuMin(work->panels, tasks / 4));
   if (maySplitLanes && step->batch * work->laneBlocks < tasks &&
       (step->lanes > product->rows || work->laneBlocks > 1 || most < threads ||
        work->units >= 2 * leastBlockUnits * threads))
@@ -132,6 +138,10 @@ CpuWork cpuDivideMatmul(const CpuStep *step, const CpuMachine *machine, int64_t 
   work.units = cpuCeilDiv(step->lanes - work.leftovers, product->tiles.unit);
   work.panels = cpuCeilDiv(work.units, product->tiles.mostUnits);
   work.packedPitch = (work.panels ? cpuCeilDiv(work.units, work.panels) : 1) * product->tiles.unit;
+  // More panels of the same widths may share out more evenly.
+  int64_t even = cpuRoundUp(work.panels, threads);
+  if (work.panels && work.units / even == work.units / work.panels)
+    work.panels = even;
   bool isWhole = keepsRows(step, machine, threads, &work);
   bool isInPlace = matmul->supply && matmul->areLanesInput && product->rows <= cpuMostRowsInPlace;
   int64_t panels = isWhole     ? keepResident(step, cpuMostPanels, &work)

@@ -46,7 +46,7 @@ CpuAhead cpuAhead(const CpuMatrix *matrix, const char *start, int64_t count, int
 }
 
 static void takeShare(CpuAhead *ahead, CpuTile *tile) {
-  tile->prefetchLines = ahead->periods > 0 ? cpuMin(ahead->share, ahead->lines - ahead->line) : 0;
+  tile->prefetchLines = cpuMin(ahead->share, ahead->lines - ahead->line);
   tile->prefetch = ahead->start + ahead->line * ahead->lineStride;
   ahead->line += tile->prefetchLines;
   if (ahead->line == ahead->lines) {
@@ -57,23 +57,35 @@ static void takeShare(CpuAhead *ahead, CpuTile *tile) {
   }
 }
 
+// Runs tiles of one kind until no more than `left` rows are left.
+static void runDown(const CpuWorker *worker, CpuTileCode code, int64_t left, CpuTile *tile,
+                    CpuAhead *ahead) {
+  auto kernel = (CpuTileKernel *)worker->code->kernels[code.kernel];
+  int64_t rowBytes = code.rows * tile->rowStride, sumBytes = code.rows * tile->sumPitch;
+  for (; tile->rowCount > left; tile->rowCount -= code.rows) {
+    if (ahead->periods > 0)
+      takeShare(ahead, tile);
+    else
+      tile->prefetchLines = 0;
+    kernel(tile);
+    tile->row += code.rows;
+    tile->rows += rowBytes;
+    tile->sums += sumBytes;
+    if (tile->rowOffsets)
+      tile->rowOffsets += code.rows;
+  }
+}
+
 void cpuRunTiles(const CpuWorker *worker, const CpuTiles *tiles, int64_t units, CpuTile *tile,
                  CpuAhead *ahead) {
   CpuTileCode tall = tiles->tall[units], low = tiles->low[units];
   tile->prefetchStride = ahead->lineStride;
   tile->prefetchAdvance = ahead->periodStride;
-  while (tile->rowCount > 0) {
-    bool isLow = tile->rowCount != tall.rows && tile->rowCount <= cpuMax(tall.rows, 2 * low.rows);
-    CpuTileCode code = isLow ? low : tall;
-    takeShare(ahead, tile);
-    ((CpuTileKernel *)worker->code->kernels[code.kernel])(tile);
-    tile->rowCount -= code.rows;
-    tile->row += code.rows;
-    tile->rows += code.rows * tile->rowStride;
-    tile->sums += code.rows * tile->sumPitch;
-    if (tile->rowOffsets)
-      tile->rowOffsets += code.rows;
-  }
+  // Tall tiles are never given fewer rows than they have.
+  bool isWhole = tile->rowCount % tall.rows == 0;
+  runDown(worker, tall, isWhole ? 0 : cpuMax(tall.rows, 2 * low.rows), tile, ahead);
+  if (!isWhole)
+    runDown(worker, low, 0, tile, ahead);
 }
 
 static int64_t turnedPitch(int64_t rows) { return cpuRoundUp(rows, cpuRowGranule); }
