@@ -23,7 +23,7 @@ from engines import ENVIRONMENTS, Work
 
 Contestant = tuple[str, Callable[[], Work]]  # An engine, and what makes its work.
 
-_TURNS = 5
+_TURNS = 15  # A shared host changes its speed within a second.
 _SECONDS_UNTIL_IDLE = 0.05  # The threads of the last engine spin for a while before they sleep.
 
 
@@ -50,7 +50,7 @@ def argument_parser(description: str | None, engines: list[str]) -> argparse.Arg
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--isa", choices=list(ENVIRONMENTS), default="native")
-    parser.add_argument("--seconds", type=float, default=1.0, help="of warm calls for each figure")
+    parser.add_argument("--seconds", type=float, default=1.5, help="of warm calls for each figure")
     parser.add_argument("--json", type=Path, help="also write every measurement to this file")
     return parser
 
