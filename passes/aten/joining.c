@@ -120,16 +120,18 @@ static FxExpr padSources(const FxAtenCall *call, FxSize low, FxSize extent, FxSi
   return fxSub(last, fxAbs(fxSub(last, fxAbs(positions))));
 }
 
-// Pads the first `count` axes. The backward ops add each gradient to the position that was copied.
-static FxExpr padAxes(const FxAtenCall *call, FxExpr x, int count) {
+enum { FORWARD, BACKWARD };
+
+// Pads the first `count` axes. Backward, it adds each gradient to the position that was copied.
+static FxExpr padAxes(const FxAtenCall *call, FxExpr x, int count, int direction) {
   FxShape sides = fxSizesArg(call, "padding");
   for (int axis = 0; axis < count; axis++) {
     FxSize low = lowSide(sides, fxRank(x), axis);
     FxSize from = fxExtent(x, axis), to = call->shape.sizes[axis];
     if (fxSizeIs(low, 0) && fxSizeEqual(from, to))
       continue;
-    x = fxHasArg(call, "grad_output") ? fxPutIntoZeros(x, axis, padSources(call, low, to, from), to)
-                                      : fxTake(x, axis, padSources(call, low, from, to));
+    x = direction == BACKWARD ? fxPutIntoZeros(x, axis, padSources(call, low, to, from), to)
+                              : fxTake(x, axis, padSources(call, low, from, to));
   }
   return x;
 }
@@ -142,16 +144,16 @@ static FxExpr lowerBorderPad(FxAtenCall *call) {
   FxSize low = lowSide(fxSizesArg(call, "padding"), fxRank(x), last);
   FxSize high = fxSizeSub(call->shape.sizes[last], fxSizeAdd(low, extent));
   if (!fxSizeAtMost(zero, low) || !fxSizeAtMost(zero, high))
-    return padAxes(call, x, last + 1);
+    return padAxes(call, x, last + 1, FORWARD);
   FxExpr parts[] = {fxTake(x, last, padSources(call, low, extent, low)), x,
                     fxTake(x, last, padSources(call, fxSizeSub(zero, extent), extent, high))};
   for (size_t i = 0; i < FX_COUNT(parts); i++)
-    parts[i] = padAxes(call, parts[i], last);
+    parts[i] = padAxes(call, parts[i], last, FORWARD);
   return fxConcat(parts, FX_COUNT(parts), last);
 }
 
 static FxExpr lowerBorderPadBackward(FxAtenCall *call) {
-  return padAxes(call, fxWideArg(call, "grad_output"), call->shape.rank);
+  return padAxes(call, fxWideArg(call, "grad_output"), call->shape.rank, BACKWARD);
 }
 
 const FxRule fxJoiningRules[] = {
