@@ -126,6 +126,11 @@ bool arrayStride(const ArrayNest *nest, FxSize size, const ArrayLoop *loop, FxSi
   return true;
 }
 
+bool arrayIsContiguous(const ArrayNest *nest, FxSize size, const ArrayLoop *loop) {
+  FxSize stride;
+  return arrayStride(nest, size, loop, &stride) && fxSizeIs(stride, 1);
+}
+
 ArrayExpr *arrayExpr(ArrayNest *nest, ArrayExpr expr) {
   FxArena *arena = nest->graph->arena;
   int64_t key[16] = {expr.op,

@@ -106,6 +106,8 @@ ArrayLoopSet arrayUses(const ArrayNest *nest, FxSize size);
 ArrayLoopSet arrayLoopSet(const ArrayLoops *loops);
 // Whether `size` is linear in the index of `loop`, and then by how much it moves a step.
 bool arrayStride(const ArrayNest *nest, FxSize size, const ArrayLoop *loop, FxSize *stride);
+// Whether `size` moves by one for each step of `loop`.
+bool arrayIsContiguous(const ArrayNest *nest, FxSize size, const ArrayLoop *loop);
 static inline bool arrayIsAccess(const ArrayExpr *expr) {
   return expr->op == ARRAY_LOAD || expr->op == ARRAY_STORE || expr->op == ARRAY_SCAN;
 }

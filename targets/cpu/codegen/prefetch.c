@@ -18,9 +18,8 @@ void cpuFetchAhead(CpuScope *scope, const ArrayExpr *access, Value first, bool i
 }
 
 static bool readsPickedRows(const ArrayNest *nest, const ArrayExpr *expr, const ArrayLoop *lanes) {
-  FxSize stride;
-  return expr->op == ARRAY_LOAD && !arrayStride(nest, expr->size, nest->ahead.rows, &stride) &&
-         arrayStride(nest, expr->size, lanes, &stride) && fxSizeIs(stride, 1);
+  return expr->op == ARRAY_LOAD && !arrayStride(nest, expr->size, nest->ahead.rows, &(FxSize){}) &&
+         arrayIsContiguous(nest, expr->size, lanes);
 }
 
 // The scope of a later step of `loop`, or of its last. That step will be run too, so whatever fails

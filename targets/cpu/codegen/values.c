@@ -210,10 +210,9 @@ void cpuAimGuardedLoads(CpuScope *scope, const ArrayLoop *loop) {
   scope->indices[loop - scope->nest->loops] = cpuIndex(scope->e, 0);
   FX_EACH (item, scope->nest->exprs) {
     const ArrayExpr *load = *item, *guard = load->operands[0];
-    FxSize stride;
     if (load->op == ARRAY_LOAD && guard && scope->values[guard->id] &&
         (load->uses & ~scope->bound) == loop->bit &&
-        arrayStride(scope->nest, load->size, loop, &stride) && fxSizeIs(stride, 1))
+        arrayIsContiguous(scope->nest, load->size, loop))
       scope->aimed[load->id] =
           cpuOrZeros(scope->e, scope->values[guard->id], cpuFirstElement(scope, load));
   }

@@ -7,6 +7,8 @@
 static constexpr double sharedPositions = 256;
 // A processor waits for one store's line after another, unless they are fetched some way ahead.
 static constexpr int64_t storesAhead = 128;
+// Narrower strips of rows would not pay for reading the indices again.
+static constexpr int64_t stripWidth = 256;
 
 static ArrayLoop *vectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet candidates) {
   ArrayLoop *chosen = cpuVectorize(nest, machine, candidates);
@@ -35,10 +37,8 @@ static ArrayLoopSet innermost(const ArrayLoops *loops) {
 // Lanes may be stored together only if they cannot meet, and pay only if they lie side by side.
 static ArrayLoopSet vectorOfScatter(const ArrayNest *nest) {
   const ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
-  FxSize stride;
-  bool isDense = loops->count &&
-                 arrayStride(nest, nest->root->size, loops->items[loops->count - 1], &stride) &&
-                 fxSizeIs(stride, 1);
+  bool isDense =
+      loops->count && arrayIsContiguous(nest, nest->root->size, loops->items[loops->count - 1]);
   return isDense ? innermost(loops) : 0;
 }
 
@@ -66,6 +66,14 @@ void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet orde
   for (double positions = 1;
        shared < loops->count && loops->items[shared]->bit & outer && positions < sharedPositions;)
     positions *= arrayEstimate(loops->items[shared++]->extent);
+  // Threads can take strips of the rows that a scatter adds, each going through all in order.
+  if (ordered && !shared && vector && !(vector->bit & ordered) && !(ordered & nest->merged)) {
+    for (size_t i = 0; i + 1 < loops->count; i++)
+      FX_PUSH(nest->graph->arena, nest->levels, (ArrayLevel){&loops->items[i], 1, ARRAY_GROUPS});
+    FX_PUSH(nest->graph->arena, nest->levels,
+            (ArrayLevel){&loops->items[loops->count - 1], 1, ARRAY_BATCH, stripWidth});
+    return;
+  }
   addRange(nest, ARRAY_BATCH, shared, shared ? loops->items[shared - 1]->width : 1);
   addWholeLoops(nest, loops, shared);
 }

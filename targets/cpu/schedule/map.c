@@ -12,19 +12,20 @@ static void openAxes(ArrayNest *nest, const ArrayNode *node, FxSize *index) {
 
 void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered) {
   cpuArrangeMap(nest, schedule->machine, ordered);
-  ArrayLevel shared = {.granule = 1};
-  if (nest->levels.count && nest->levels.items->range == ARRAY_BATCH)
-    shared = *nest->levels.items;
+  int64_t granule = 1;
   // A kernel may assume that it has something to store.
   FxSize positions = fxNumber(1), others = fxNumber(1);
-  for (size_t i = 0; i < nest->groups[ARRAY_BATCH].count; i++) {
-    FxSize *product = i < shared.count ? &positions : &others;
-    *product = fxSizeMul(*product, nest->groups[ARRAY_BATCH].items[i]->extent);
+  FX_EACH (level, nest->levels) {
+    bool isShared = level->range == ARRAY_BATCH;
+    granule = isShared ? level->granule : granule;
+    FxSize *product = isShared ? &positions : &others;
+    for (size_t i = 0; i < level->count; i++)
+      *product = fxSizeMul(*product, level->loops[i]->extent);
   }
-  cpuAddStep(schedule, (CpuStep){CPU_STEP_MAP, cpuWord(schedule, positions),
-                                 cpuWord(schedule, others), cpuAddCall(schedule, nest),
-                                 .map = {shared.granule,
-                                         cpuWord(schedule, cpuCycles(nest, schedule->machine))}});
+  cpuAddStep(schedule,
+             (CpuStep){CPU_STEP_MAP, cpuWord(schedule, positions), cpuWord(schedule, others),
+                       cpuAddCall(schedule, nest),
+                       .map = {granule, cpuWord(schedule, cpuCycles(nest, schedule->machine))}});
 }
 
 // Is 0 for a nest with a reduction.
@@ -94,12 +95,9 @@ static ArrayNest *evaluate(ArrayGraph *graph, const ArrayNode *node, FxSize *ind
 static const ArrayLoop *denseLoop(ArrayNest *nest, const ArrayTensor *into, const FxSize *index) {
   ArrayLoops loops = nest->groups[ARRAY_BATCH];
   arraySortLoops(nest, &loops);
-  for (size_t i = countLoads(nest) ? loops.count : 0; i--;) {
-    FxSize stride = fxNumber(1);
-    if ((!into || arrayStride(nest, arrayOffset(into, index), loops.items[i], &stride)) &&
-        fxSizeIs(stride, 1))
+  for (size_t i = countLoads(nest) ? loops.count : 0; i--;)
+    if (!into || arrayIsContiguous(nest, arrayOffset(into, index), loops.items[i]))
       return loops.items[i];
-  }
   return nullptr;
 }
 

@@ -106,6 +106,11 @@ def test_a_value_that_is_not_finite_reaches_only_its_own_windows(value):
     weight, x = torch.rand(64, 64, 3, 3), torch.randn(1, 64, 24, 24)
     x[0, 5, 9, 14] = value
     check(lambda x: functional.conv2d(x, weight, padding=1).amax(1), (x,))
+    # Here the direct convolution has its pixels in the lanes, and the faster one its channels.
+    weight, x = torch.rand(256, 256, 3, 3), torch.randn(1, 256, 7, 7)
+    spoilt = x.clone()
+    spoilt[0, 5, 2, 6] = value
+    check(lambda *images: [functional.conv2d(x, weight, padding=1) for x in images], (x, spoilt))
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])

@@ -1,4 +1,4 @@
-"""Rows that an index picks are fetched some steps ahead, which must not read past the indices."""
+"""Rows that an index picks are fetched some steps ahead, and threads add wide ones in strips."""
 
 import pytest
 import torch
@@ -15,6 +15,6 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_few_and_many_rows_match_eager(name):
-    sizes = [(3, 70), (9, 5), (100, 200)]
+    sizes = [(3, 70), (9, 5), (100, 200), (300, 777)]
     calls = [(torch.randn(13, width), torch.randint(13, (count,))) for count, width in sizes]
     check(FUNCTIONS[name], *calls)

@@ -116,3 +116,15 @@ def test_tiles_pack_the_next_block_of_a_deep_operand(dtype, threads, thread_coun
         for batch, rows, depth, lanes in shapes
     ]
     check(lambda pairs: [a @ b for a, b in pairs], (pairs,))
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_layers_whose_panels_outgrow_the_cache_or_are_many(threads, thread_count):
+    thread_count(threads)
+
+    def layers(x, first, second):
+        return functional.linear(functional.linear(x, first).relu(), second).amax(1)
+
+    for tokens, width, hidden in [(150, 203, 2600), (49, 160, 960), (7, 1000, 333)]:
+        weights = torch.randn(hidden, width), torch.randn(width, hidden)
+        check(layers, (torch.randn(tokens, width), *weights))
