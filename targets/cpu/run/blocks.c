@@ -138,9 +138,9 @@ CpuWork cpuDivideMatmul(const CpuStep *step, const CpuMachine *machine, int64_t 
   work.units = cpuCeilDiv(step->lanes - work.leftovers, product->tiles.unit);
   work.panels = cpuCeilDiv(work.units, product->tiles.mostUnits);
   work.packedPitch = (work.panels ? cpuCeilDiv(work.units, work.panels) : 1) * product->tiles.unit;
-  // More panels of the same widths may share out more evenly.
+  // More panels of the same widths may share a weight out more evenly.
   int64_t even = cpuRoundUp(work.panels, threads);
-  if (work.panels && work.units / even == work.units / work.panels)
+  if (matmul->areLanesInput && work.panels && work.units / even == work.units / work.panels)
     work.panels = even;
   bool isWhole = keepsRows(step, machine, threads, &work);
   bool isInPlace = matmul->supply && matmul->areLanesInput && product->rows <= cpuMostRowsInPlace;
