@@ -119,19 +119,20 @@ def write_graph(folder: str, shape: Shape, count: int) -> Path:
     return path
 
 
-def measure_passes(path: Path, repeats: int) -> dict[str, tuple[float, int]]:
-    """The least processor time of each stage, and the peak memory of the process by its end."""
-    command = [BUILD / "bin/time-passes", path]
-    runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
-    return {stage: min(tuple(run[stage]) for run in runs) for stage in runs[0]}
+def measure_passes(path: Path) -> dict[str, list[float]]:
+    """The processor time of each stage, and the peak memory of the process by its end."""
+    return json.loads(subprocess.check_output([BUILD / "bin/time-passes", path]))
 
 
 def scale(name: str, count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        small, large = (
-            measure_passes(write_graph(folder, SHAPES[name], size), repeats=3)
-            for size in (count, 10 * count)
-        )
+        paths = [write_graph(folder, SHAPES[name], size) for size in (count, 10 * count)]
+        # The sizes take turns, so that both see the same noise from the rest of the machine.
+        turns = [list(map(measure_passes, paths)) for _ in range(3)]
+    small, large = (
+        {stage: min(run[stage] for run in runs) for stage in runs[0]}
+        for runs in zip(*turns, strict=True)
+    )
     rows = []
     for stage, (seconds, peak) in small.items():
         more_seconds, higher_peak = large[stage]
@@ -219,7 +220,7 @@ def approach_limits() -> None:
             totals = []
             for text in map(make, (size // 10, size)):
                 path.write_text(text)
-                totals.append(sum(seconds for seconds, _ in measure_passes(path, 1).values()))
+                totals.append(sum(seconds for seconds, _ in measure_passes(path).values()))
             times = [figure(total, 1e3) for total in totals]
             rows.append([name, f"{size:,}", *times, f"{totals[1] / totals[0]:.1f}x"])
     header = ["limit", "size", "ms at a tenth", "ms", "growth"]
