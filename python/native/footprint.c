@@ -43,9 +43,11 @@ void fxFootprintAddObject(FxFootprint *footprint, PyObject *object) {
 
 void fxFootprintAddTensor(FxFootprint *footprint, PyObject *tensor) {
   const TensorLayout *inside = fxTorchImplementation(tensor);
-  add(footprint, inside, 192);
-  add(footprint, inside->storage, 96);
-  add(footprint, inside->autograd, 160);
+  // As far into each as the guards and the runtime read.
+  enum { TENSOR_BYTES = 192, STORAGE_BYTES = 96, AUTOGRAD_BYTES = 160 };
+  add(footprint, inside, TENSOR_BYTES);
+  add(footprint, inside->storage, STORAGE_BYTES);
+  add(footprint, inside->autograd, AUTOGRAD_BYTES);
 }
 
 static int compare(const void *a, const void *b) {

@@ -82,7 +82,7 @@ constexpr int64_t cpuMostRowsInPlace = 12;
 typedef struct CpuTile {
   const char *rows, *lanes;
   char *sums;
-  int64_t rowCount; // A tile with more rows repeats the last, and writes their sums too.
+  int64_t rowCount; // A low tile with more rows repeats the last, and writes their sums too.
   int64_t depth, accumulates;
   int64_t rowStride, depthStride, lanePitch, sumPitch;
   const int64_t *rowOffsets, *depthOffsets;
