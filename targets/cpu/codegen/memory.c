@@ -85,11 +85,25 @@ Value cpuOrZeros(CpuEmitter *e, Value guard, Value pointer) {
   return cpuChoose(e, guard, pointer, cpuPointerField(e, offsetof(CpuFrame, zeros)));
 }
 
+// Where it splits an access over several registers, LLVM 22 can take a part of the mask that it
+// knows to be off for on. So it is kept from knowing.
+static Value hideMask(CpuEmitter *e, Value mask) {
+  Value zero = cpuIndex(e, 0);
+  LLVMTypeRef word = LLVMTypeOf(zero), type = LLVMFunctionType(word, &word, 1, false);
+  static const char constraints[] = "=r,0";
+  Value identity = LLVMGetInlineAsm(type, "", 0, constraints, sizeof constraints - 1, false, false,
+                                    LLVMInlineAsmDialectATT, false);
+  Value unknown = LLVMBuildCall2(e->builder, type, identity, &zero, 1, "");
+  return cpuOp(e, LLVMOr, mask, cpuCompare(e, LLVMIntNE, unknown, zero));
+}
+
 static Value maskedCall(CpuEmitter *e, const char *name, FxDtype dtype, LLVMTypeRef type,
                         Value *arguments, unsigned pointer) {
   Value *mask = &arguments[pointer + 1];
   unsigned width = LLVMGetVectorSize(type);
   *mask = *mask ? cpuSplat(e, *mask, width) : LLVMConstAllOnes(cpuType(e, FX_BOOL, width));
+  if (!LLVMIsConstant(*mask) && (int64_t)(width * fxDtypeBytes(dtype)) > e->machine->vectorBytes)
+    *mask = hideMask(e, *mask);
   LLVMTypeRef overloads[] = {type, LLVMTypeOf(arguments[pointer])};
   Value call = cpuCallIntrinsic(e, name, overloads, 2, arguments, 3);
   LLVMSetInstrParamAlignment(call, pointer + 1, fxDtypeBytes(dtype));

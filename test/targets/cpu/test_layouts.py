@@ -49,3 +49,11 @@ def test_updates_that_meet_keep_their_order(thread_count):
 
     x, updates = torch.randint(99, (2, 60, 50, 40))
     check(write, (x, torch.randint(4, x.shape), updates))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int64, torch.float32])
+def test_padding_of_short_rows_is_zero_in_every_register(dtype):
+    # Rows of these lengths end at or near the end of a register, and their padding is in the next.
+    images = [(100 * torch.randn(2, 6, 7, 8, length)).to(dtype) for length in (2, 4, 7, 8)]
+    pads = [(0, 1, 2, 2, 1, 1), (1, 1, 2, 2, 1, 1)]
+    check(lambda xs: [torch.nn.functional.pad(x, pad) for x in xs for pad in pads], (images,))
