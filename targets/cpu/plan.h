@@ -200,6 +200,7 @@ typedef struct CpuStep {
       int64_t areLanesInput;
       int64_t finishesInTiles; // The call's kernel is then only for lanes in no whole panel.
       CpuSupply supply;
+      int64_t mayReadInPlace; // Tiles do so if there are at most `cpuMostRowsInPlace` rows.
       // For all lanes of CPU_STEP_DOTS; else for those that would leave a vector nearly empty.
       CpuTiles dots;
       CpuPack dotPack;

@@ -17,6 +17,20 @@ static bool keepsRows(const CpuStep *step, const CpuMachine *machine, int64_t th
          step->lanes * matmul->product.depth * matmul->elementBytes <= machine->level2Bytes / 2;
 }
 
+// Many rows that are read from end to end arrive best as one stream. Panels that are too large for
+// the cache can come from the next level, one at a time.
+static bool streamsRows(const CpuStep *step, const CpuMachine *machine, const CpuWork *work) {
+  auto matmul = &step->matmul;
+  const CpuProduct *product = &matmul->product;
+  return !matmul->areLanesInput && product->matrix.depthStride < product->matrix.stride &&
+         product->rows >= 8 * cpuRowGroup &&
+         product->depth * work->packedPitch * matmul->elementBytes <= machine->level2Bytes / 2;
+}
+
+static int64_t panelsOf(const CpuStep *step, int64_t units) {
+  return cpuCeilDiv(units, step->matmul.product.tiles.mostUnits);
+}
+
 // Each of these sets the blocks of depth, and returns how many panels a block of lanes should have.
 
 static int64_t keepResident(const CpuStep *step, int64_t panels, CpuWork *work) {
@@ -33,37 +47,16 @@ static int64_t readInPlace(const CpuStep *step, const CpuMachine *machine, CpuWo
          (step->matmul.product.rows * work->packedPitch * step->matmul.elementBytes);
 }
 
-static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
+// For lanes whose whole depth does not fit into `room`. A block has at most `widest` panels.
+static int64_t cutDepth(const CpuStep *step, const CpuMachine *machine, int64_t room,
+                        int64_t widest, CpuWork *work) {
   auto matmul = &step->matmul;
-  int64_t depth = matmul->product.depth, mostUnits = matmul->product.tiles.mostUnits;
   int64_t panelBytes = work->packedPitch * matmul->elementBytes;
-  // Lanes that are the larger operand share the cache with those that are on their way.
-  bool areLanesLarger = matmul->pack.isCopy && step->lanes > matmul->product.rows;
-  int64_t room = machine->level2Bytes / (areLanesLarger ? 4 : 2);
-  int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
-  int64_t fitting = room / (cpuMax(1, depth) * panelBytes);
-  int64_t wanted = areLanesLarger ? widest : cpuCeilDiv(leastBlockUnits, mostUnits);
-  // Weights that are transposed arrive as one stream if each panel takes the whole depth.
-  if (areLanesLarger && matmul->pack.pitch == matmul->pack.matrix.stride)
-    wanted = 1;
-  work->fetchesLanes = areLanesLarger;
-  if (!matmul->pack.isCopy || fitting >= cpuMin(work->panels, wanted) || depth <= leastDepthBlock)
-    return keepResident(step, cpuMax(1, cpuMin(widest, fitting)), work);
-
-  // Many rows that are read from end to end arrive best as one stream. Panels that are too large
-  // for the cache can come from the next level, one at a time.
-  const CpuMatrix *rows = &matmul->product.matrix;
-  if (!matmul->areLanesInput && rows->depthStride < rows->stride &&
-      matmul->product.rows >= 8 * cpuRowGroup && depth * panelBytes <= machine->level2Bytes / 2) {
-    work->fetchesLanes = false;
-    return keepResident(step, cpuCeilDiv(2 * leastBlockUnits, mostUnits), work);
-  }
-
   work->carries = matmul->supply == CPU_CARRIED;
   work->fetchesLanes &= !work->carries;
   // Blocks that are fetched are long in the direction that they lie in.
   bool isWide = work->fetchesLanes && matmul->pack.pitch == matmul->pack.matrix.depthStride;
-  int64_t panels = isWide ? widest : cpuCeilDiv(2 * leastBlockUnits, mostUnits);
+  int64_t panels = isWide ? widest : panelsOf(step, 2 * leastBlockUnits);
   // So are those that few rows carry, as far as their sums stay in the first-level cache.
   int64_t near = machine->level1Bytes * 3 / 4 / (matmul->product.rows * panelBytes);
   bool isShallow = work->carries && near >= 2 * panels;
@@ -73,8 +66,29 @@ static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWo
   panels = cpuMin(work->panels, isShallow ? near : panels);
   int64_t most = (work->carries ? room / 2 : machine->level2Bytes / 4) / (panels * panelBytes);
   most = cpuMax(most, isShallow ? 2 * cpuPrefetchPeriod : leastDepthBlock);
-  work->depthBlock = cpuEvenBlock(depth, most, cpuPrefetchPeriod);
+  work->depthBlock = cpuEvenBlock(matmul->product.depth, most, cpuPrefetchPeriod);
   return panels;
+}
+
+static int64_t fitToCaches(const CpuStep *step, const CpuMachine *machine, CpuWork *work) {
+  auto matmul = &step->matmul;
+  int64_t depth = matmul->product.depth, panelBytes = work->packedPitch * matmul->elementBytes;
+  // Lanes that are the larger operand share the cache with those that are on their way.
+  bool areLanesLarger = matmul->pack.isCopy && step->lanes > matmul->product.rows;
+  int64_t room = machine->level2Bytes / (areLanesLarger ? 4 : 2);
+  int64_t widest = cpuMax(1, machine->level1Bytes / 2 / (cpuRowGroup * panelBytes));
+  int64_t fitting = room / (cpuMax(1, depth) * panelBytes);
+  int64_t wanted = areLanesLarger ? widest : panelsOf(step, leastBlockUnits);
+  // Weights that are transposed arrive as one stream if each panel takes the whole depth.
+  if (areLanesLarger && matmul->pack.pitch == matmul->pack.matrix.stride)
+    wanted = 1;
+  bool fits =
+      !matmul->pack.isCopy || fitting >= cpuMin(work->panels, wanted) || depth <= leastDepthBlock;
+  if (!fits && streamsRows(step, machine, work))
+    return keepResident(step, panelsOf(step, 2 * leastBlockUnits), work);
+  work->fetchesLanes = areLanesLarger;
+  return fits ? keepResident(step, cpuMax(1, cpuMin(widest, fitting)), work)
+              : cutDepth(step, machine, room, widest, work);
 }
 
 // Threads take lanes or rows, whichever leaves each with less to read.
@@ -143,7 +157,7 @@ CpuWork cpuDivideMatmul(const CpuStep *step, const CpuMachine *machine, int64_t 
   if (matmul->areLanesInput && work.panels && work.units / even == work.units / work.panels)
     work.panels = even;
   bool isWhole = keepsRows(step, machine, threads, &work);
-  bool isInPlace = matmul->supply && matmul->areLanesInput && product->rows <= cpuMostRowsInPlace;
+  bool isInPlace = matmul->mayReadInPlace && product->rows <= cpuMostRowsInPlace;
   int64_t panels = isWhole     ? keepResident(step, cpuMostPanels, &work)
                    : isInPlace ? readInPlace(step, machine, &work)
                                : fitToCaches(step, machine, &work);

@@ -26,19 +26,18 @@ void cpuPackPanel(CpuWorker *worker, const CpuPack *pack, CpuPanel panel, CpuRan
 
 CpuAhead cpuAhead(const CpuMatrix *matrix, const char *start, int64_t count, int64_t depth,
                   int64_t tiles, int64_t tileDepth) {
-  CpuAhead ahead = {start, count, matrix->stride, cpuCeilDiv(depth, cpuPrefetchPeriod),
-                    cpuPrefetchPeriod * matrix->depthStride};
-  if (matrix->depthStride > matrix->stride)
-    ahead = (CpuAhead){start, cpuCeilDiv(count * matrix->stride, cpuCacheLine), cpuCacheLine, depth,
-                       matrix->depthStride};
+  int64_t lines = cpuCeilDiv(count * matrix->stride, cpuCacheLine);
   // Memory delivers one stream faster than several.
   if (matrix->stride == depth * matrix->depthStride) {
-    int64_t lines = cpuCeilDiv(count * matrix->stride, cpuCacheLine);
     int64_t periods = cpuMax(1, tiles * cpuCeilDiv(tileDepth, cpuPrefetchPeriod));
     int64_t rate = cpuMin(mostPrefetches, cpuCeilDiv(lines + !lines, periods));
     return (CpuAhead){start, rate, cpuCacheLine, cpuCeilDiv(lines, rate), rate * cpuCacheLine,
                       rate};
   }
+  CpuAhead ahead = {start, count, matrix->stride, cpuCeilDiv(depth, cpuPrefetchPeriod),
+                    cpuPrefetchPeriod * matrix->depthStride};
+  if (matrix->depthStride > matrix->stride)
+    ahead = (CpuAhead){start, lines, cpuCacheLine, depth, matrix->depthStride};
   int64_t rounds = cpuCeilDiv(ahead.periods, cpuCeilDiv(tileDepth + !tileDepth, cpuPrefetchPeriod));
   ahead.share =
       cpuMin(mostPrefetches, cpuCeilDiv(ahead.lines, cpuMax(1, tiles / (rounds + !rounds))));

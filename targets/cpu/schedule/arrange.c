@@ -19,15 +19,17 @@ static ArrayLoop *vectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoo
   return chosen;
 }
 
-static void addRange(ArrayNest *nest, ArrayGroup group, size_t count, int64_t granule) {
-  ArrayLevel level = {nest->groups[group].items, count, group, granule};
-  if (count)
+// Both add levels for the loops of `group` from `begin` up to `end`.
+static void addRange(ArrayNest *nest, ArrayGroup group, size_t begin, size_t end, int64_t granule) {
+  ArrayLevel level = {nest->groups[group].items + begin, end - begin, group, granule};
+  if (level.count)
     FX_PUSH(nest->graph->arena, nest->levels, level);
 }
 
-static void addWholeLoops(ArrayNest *nest, const ArrayLoops *loops, size_t first) {
-  for (size_t i = first; i < loops->count; i++)
-    FX_PUSH(nest->graph->arena, nest->levels, (ArrayLevel){&loops->items[i], 1, ARRAY_GROUPS});
+static void addWholeLoops(ArrayNest *nest, ArrayGroup group, size_t begin, size_t end) {
+  for (size_t i = begin; i < end; i++)
+    FX_PUSH(nest->graph->arena, nest->levels,
+            (ArrayLevel){&nest->groups[group].items[i], 1, ARRAY_GROUPS});
 }
 
 static ArrayLoopSet innermost(const ArrayLoops *loops) {
@@ -68,21 +70,19 @@ void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet orde
     positions *= arrayEstimate(loops->items[shared++]->extent);
   // Threads can take strips of the rows that a scatter adds, each going through all in order.
   if (ordered && !shared && vector && !(vector->bit & ordered) && !(ordered & nest->merged)) {
-    for (size_t i = 0; i + 1 < loops->count; i++)
-      FX_PUSH(nest->graph->arena, nest->levels, (ArrayLevel){&loops->items[i], 1, ARRAY_GROUPS});
-    FX_PUSH(nest->graph->arena, nest->levels,
-            (ArrayLevel){&loops->items[loops->count - 1], 1, ARRAY_BATCH, stripWidth});
+    addWholeLoops(nest, ARRAY_BATCH, 0, loops->count - 1);
+    addRange(nest, ARRAY_BATCH, loops->count - 1, loops->count, stripWidth);
     return;
   }
-  addRange(nest, ARRAY_BATCH, shared, shared ? loops->items[shared - 1]->width : 1);
-  addWholeLoops(nest, loops, shared);
+  addRange(nest, ARRAY_BATCH, 0, shared, shared ? loops->items[shared - 1]->width : 1);
+  addWholeLoops(nest, ARRAY_BATCH, shared, loops->count);
 }
 
 void cpuArrangeRows(ArrayNest *nest, const CpuMachine *machine) {
   ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
   loops->items[1]->width = cpuLanes(machine, FX_F32);
-  addRange(nest, ARRAY_BATCH, 1, 1);
-  addWholeLoops(nest, loops, 1);
+  addRange(nest, ARRAY_BATCH, 0, 1, 1);
+  addWholeLoops(nest, ARRAY_BATCH, 1, loops->count);
 }
 
 bool cpuArrangeBlock(ArrayNest *nest, const CpuMachine *machine, int64_t laneGranule,
@@ -108,14 +108,14 @@ bool cpuArrangeBlock(ArrayNest *nest, const CpuMachine *machine, int64_t laneGra
   if (rowGranule && rows->count)
     nest->ahead = (typeof(nest->ahead)){rows->items[rows->count - 1], cpuRowGroup, true};
 
-  addRange(nest, ARRAY_BATCH, nest->groups[ARRAY_BATCH].count, 1);
+  addRange(nest, ARRAY_BATCH, 0, nest->groups[ARRAY_BATCH].count, 1);
   if (areRowsInside)
-    addRange(nest, ARRAY_LANES, lanes->count, laneGranule);
+    addRange(nest, ARRAY_LANES, 0, lanes->count, laneGranule);
   if (rowGranule)
-    addRange(nest, ARRAY_ROWS, rows->count, hasVectorRows ? rowGranule : 1);
+    addRange(nest, ARRAY_ROWS, 0, rows->count, hasVectorRows ? rowGranule : 1);
   else
-    addWholeLoops(nest, rows, 0);
+    addWholeLoops(nest, ARRAY_ROWS, 0, rows->count);
   if (!areRowsInside)
-    addRange(nest, ARRAY_LANES, lanes->count, laneGranule);
+    addRange(nest, ARRAY_LANES, 0, lanes->count, laneGranule);
   return hasVectorRows;
 }

@@ -80,9 +80,9 @@ const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *
                   cpuWord(schedule, queries)};
   step.call = cpuAddCall(schedule, cpuEpilogue(schedule, &epilogue, &step));
   step.attention.scores =
-      cpuProduct(schedule, keys, ofKeys, queries, (CpuTileShape){.dtype = dtype}, true);
+      cpuProduct(schedule, keys, ofKeys, queries, (CpuTileShape){.dtype = dtype});
   step.attention.values =
-      cpuProduct(schedule, values, ofValues, queries, (CpuTileShape){.dtype = dtype}, true);
+      cpuProduct(schedule, values, ofValues, queries, (CpuTileShape){.dtype = dtype});
   step.attention.pack = cpuPack(
       schedule, cpuPlace(schedule, (CpuOperand){attention->operands[0], false}), dtype, false);
   step.attention.softmax = softmax(schedule, attention, dtype);

@@ -139,8 +139,7 @@ static CpuTileCode addTile(CpuSchedule *schedule, CpuTileShape shape, int64_t ro
   return (CpuTileCode){cpuAddTileKernel(schedule->kernels, shape), rows};
 }
 
-CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes,
-                  bool arePacked) {
+CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes) {
   // Fewer rows would leave each sum waiting for its own last step.
   constexpr int64_t lowRows = 4;
   const CpuMachine *machine = schedule->machine;
@@ -156,7 +155,7 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
       return tiles;
     least = units / panels;
     most = cpuCeilDiv(units, panels);
-    shape.lanePitch = !isDot && arePacked ? most * machine->vectorBytes : 0;
+    shape.lanePitch = !isDot && !shape.mayReadInPlace ? most * machine->vectorBytes : 0;
   }
   for (shape.units = least; shape.units <= most; shape.units++) {
     int64_t tall = isDot ? cpuDotRows : outerRows(machine, shape.units);
@@ -171,7 +170,7 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
 }
 
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
-                      CpuTileShape shape, bool arePacked) {
+                      CpuTileShape shape) {
   cpuTouch(schedule, matrix.buffer);
   // Other tiles are shared by products of every width.
   shape.rowStride = shape.epilogue ? cpuMax(0, matrix.stride) : 0;
@@ -179,7 +178,7 @@ CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, 
   shape.rowDtype = rows.node->dtype;
   return (CpuProduct){matrix, cpuWord(schedule, cpuLaneExtent(rows)),
                       cpuWord(schedule, cpuRowExtent(rows)),
-                      cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes, arePacked)};
+                      cpuTiles(schedule, shape, cpuLaneExtent(rows), lanes)};
 }
 
 CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bool isDot) {

@@ -200,13 +200,13 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   FxSize rows = cpuLaneExtent(form->rows.operand);
   if (!rows.terms && rows.constant < 4)
     outer.units = cpuMin(cpuMostUnits, (schedule->machine->registers - 1) / (rows.constant + 1));
-  bool arePacked = !step.matmul.supply || !step.matmul.areLanesInput ||
-                   (!rows.terms && step.matmul.supply != CPU_STREAMED);
+  outer.mayReadInPlace = step.matmul.mayReadInPlace =
+      outer.supply == CPU_STREAMED || (outer.supply && step.matmul.areLanesInput && rows.terms);
   step.matmul.product = cpuProduct(schedule, form->rows.operand, matrix,
-                                   dots.terms ? lanes : fxSizeSub(lanes, dots), outer, arePacked);
+                                   dots.terms ? lanes : fxSizeSub(lanes, dots), outer);
   if (!fxSizeIs(dots, 0)) {
     CpuTileShape shape = {form->rows.operand.node->dtype, dtype, .kind = CPU_DOT};
-    step.matmul.dots = cpuTiles(schedule, shape, rows, dots, true);
+    step.matmul.dots = cpuTiles(schedule, shape, rows, dots);
     step.matmul.dotPack = cpuPack(schedule, form->lanes, dtype, true);
   }
   if (!form->isDot)

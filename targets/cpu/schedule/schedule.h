@@ -113,13 +113,11 @@ CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand);
 CpuMatrix cpuMatrix(CpuSchedule *schedule, CpuPlacement placement);
 // For an operand that `isWalked`. The matrix has no strides.
 CpuMatrix cpuWalks(CpuSchedule *schedule, CpuPlacement placement, CpuWalk *rows, CpuWalk *depth);
-// `lanes` tells which widths can occur. `shape` has no rows, and the most units or 0. `arePacked`
-// promises that the lanes are never read in place.
-CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes,
-                  bool arePacked);
+// `lanes` tells which widths can occur. `shape` has no rows, and the most units or 0.
+CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize lanes);
 // `rows` is the operand whose lanes are the product's rows.
 CpuProduct cpuProduct(CpuSchedule *schedule, CpuOperand rows, CpuMatrix matrix, FxSize lanes,
-                      CpuTileShape shape, bool arePacked);
+                      CpuTileShape shape);
 CpuPack cpuPack(CpuSchedule *schedule, CpuPlacement placement, FxDtype dtype, bool isDot);
 
 typedef struct CpuEpilogue {

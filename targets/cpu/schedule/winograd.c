@@ -220,7 +220,7 @@ bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue) {
   step.winograd.product =
       (CpuProduct){patches, cpuWord(schedule, squares), cpuWord(schedule, input->shape[1]),
                    cpuTiles(schedule, (CpuTileShape){FX_F32, FX_F32, .depthStride = sizeof(float)},
-                            squares, panel, true)};
+                            squares, panel)};
   step.winograd.pack = cpuPack(schedule, ofFilters, FX_F32, false);
   step.winograd.filters = transformPanel(schedule, true);
   step.winograd.outputs = transformPanel(schedule, false);
