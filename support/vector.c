@@ -1,6 +1,8 @@
 #include "support/vector.h"
 
+#include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 void *fxVectorGrow(FxArena *arena, const void *items, size_t *capacity, size_t size) {
@@ -33,4 +35,18 @@ void fxTextFormat(FxArena *arena, FxText *text, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(extend(arena, text, length), length + 1, format, arguments);
   va_end(arguments);
+}
+
+static int compareAddresses(const void *a, const void *b) {
+  uintptr_t first = (uintptr_t)*(const void *const *)a, second = (uintptr_t)*(const void *const *)b;
+  return (first > second) - (first < second);
+}
+
+size_t fxSortAddresses(const void **addresses, size_t count) {
+  qsort((void *)addresses, count, sizeof *addresses, compareAddresses);
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i++)
+    if (!kept || addresses[i] != addresses[kept - 1])
+      addresses[kept++] = addresses[i];
+  return kept;
 }

@@ -34,3 +34,6 @@ typedef FX_VECTOR(char) FxText;
 void fxTextAppend(FxArena *arena, FxText *text, const char *characters, size_t length);
 [[gnu::format(printf, 3, 4)]] void fxTextFormat(FxArena *arena, FxText *text, const char *format,
                                                 ...);
+
+// Sorts `addresses` and drops those that repeat. Returns how many are left.
+size_t fxSortAddresses(const void **addresses, size_t count);

@@ -3,8 +3,6 @@
 
 #include "python/native/torch.h"
 
-#include <stdlib.h>
-
 static constexpr size_t lineBytes = 64;
 // Any more would push the first out of the second-level cache.
 static constexpr size_t mostLines = 8192;
@@ -22,9 +20,10 @@ typedef struct TensorLayout {
 } TensorLayout;
 
 static void add(FxFootprint *footprint, const void *start, size_t bytes) {
-  for (uintptr_t line = (uintptr_t)start & -lineBytes; start && line < (uintptr_t)start + bytes;
-       line += lineBytes)
-    FX_PUSH(&footprint->arena, footprint->lines, line);
+  size_t skipped = (uintptr_t)start % lineBytes;
+  for (size_t at = 0; start && at < skipped + bytes; at += lineBytes)
+    FX_PUSH(&footprint->arena, footprint->lines,
+            (const void *)((const char *)start - skipped + at));
 }
 
 void fxFootprintAddObject(FxFootprint *footprint, PyObject *object) {
@@ -50,23 +49,14 @@ void fxFootprintAddTensor(FxFootprint *footprint, PyObject *tensor) {
   add(footprint, inside->autograd, AUTOGRAD_BYTES);
 }
 
-static int compare(const void *a, const void *b) {
-  uintptr_t first = *(const uintptr_t *)a, second = *(const uintptr_t *)b;
-  return (first > second) - (first < second);
-}
-
 // In order, each page is looked up once.
 void fxFootprintFinish(FxFootprint *footprint) {
   auto lines = &footprint->lines;
-  qsort(lines->items, lines->count, sizeof *lines->items, compare);
-  size_t kept = 0;
-  FX_EACH (line, *lines)
-    if (!kept || *line != lines->items[kept - 1])
-      lines->items[kept++] = *line;
+  size_t kept = fxSortAddresses(lines->items, lines->count);
   lines->count = kept < mostLines ? kept : mostLines;
 }
 
 void fxFootprintFetch(const FxFootprint *footprint) {
   FX_EACH (line, footprint->lines)
-    __builtin_prefetch((const void *)*line, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch(*line, 0, 2);
 }

@@ -9,7 +9,7 @@
 // Starts as `{}`. Its addresses are never read through, so the objects may die.
 typedef struct FxFootprint {
   FxArena arena;
-  FX_VECTOR(uintptr_t) lines;
+  FX_VECTOR(const void *) lines;
 } FxFootprint;
 
 void fxFootprintAddObject(FxFootprint *footprint, PyObject *object);

@@ -26,7 +26,9 @@ typedef enum Kind : uint32_t {
   CONTAINS, // It contains `operand` if and only if `number` is 1.
   KEYS,     // The keys of this dict are the strings in `operand`.
   LACKS,    // No key of this dict is in the set `operand`.
-  ARGUMENT, // It is an argument of the next call.
+  ABSENT,   // It has no attribute `operand`.
+  ARGUMENT, // It is an argument of the next of these two.
+  DISTINCT, // No two of those arguments are the same object.
   CALL,     // `operand` returns True for those arguments.
 } Kind;
 
@@ -101,6 +103,12 @@ static bool callWithArguments(PyObject *function, Values *values) {
   return holds;
 }
 
+static bool areDistinct(Values *values) {
+  size_t count = values->argumentCount;
+  values->argumentCount = 0;
+  return fxSortAddresses((const void **)values->arguments, count) == count;
+}
+
 static bool takeStep(Step *step, Values *values) {
   PyObject *subject = values->items[step->subject];
   switch (step->kind) {
@@ -118,6 +126,10 @@ static bool takeStep(Step *step, Values *values) {
     return hasKeys(subject, step->operand);
   case LACKS:
     return lacksKeys(subject, step->operand);
+  case ABSENT:
+    return !PyObject_HasAttr(subject, step->operand);
+  case DISTINCT:
+    return areDistinct(values);
   case ARGUMENT:
     values->arguments[values->argumentCount++] = subject;
     return true;

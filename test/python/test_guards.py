@@ -120,6 +120,7 @@ def changes_of(warm):
         "what is shared": changed(block, "settings", types.SimpleNamespace(scale=4)),
         "tied weights": changed(blocks[2].linear, "weight", other),
         "a new attribute": mock.patch.object(block, "extra", 1, create=True),
+        "a class's new attribute": mock.patch.object(Block, "extra", 1, create=True),
         "an instance's forward": mock.patch.object(block.linear, "forward", abs),
         "a class's forward": changed(nn.Linear, "forward", lambda self, x: x),
         "a class's attribute": changed(Block, "gain", 3),
@@ -183,6 +184,24 @@ def test_other_weights_instances_and_sizes_are_replayed_and_not_kept():
     del warm.model, warm.block
     gc.collect()
     assert weight() is None
+
+
+def test_absent_attributes_and_distinct_tensors_need_no_part_of_the_tree(monkeypatch):
+    rests = []
+    replay = guards._native.Replay
+
+    def keep_rest(steps, rest, whole):
+        rests.append(rest.__self__)
+        return replay(steps, rest, whole)
+
+    monkeypatch.setattr(guards._native, "Replay", keep_rest)
+    Warm()
+    kinds = set()
+    for manager in rests:
+        kinds |= {type(leaf).__name__ for leaf in manager.get_leaf_guards()}
+        rests += manager.get_child_managers()
+    assert "GLOBAL_STATE" in kinds
+    assert not kinds & {"NO_HASATTR", "NO_TENSOR_ALIASING"}
 
 
 def test_guards_of_unknown_kinds_stay_with_dynamo(monkeypatch):

@@ -23,7 +23,8 @@ from fxmlir import _native
 
 _Kind = enum.IntEnum(
     "_Kind",
-    "CONSTANT ITEM ATTRIBUTE TYPE DICT IS SAME EQUALS LENGTH CONTAINS KEYS LACKS ARGUMENT CALL",
+    "CONSTANT ITEM ATTRIBUTE TYPE DICT "
+    "IS SAME EQUALS LENGTH CONTAINS KEYS LACKS ABSENT ARGUMENT DISTINCT CALL",
     start=0,
 )
 
@@ -44,7 +45,8 @@ _IDENTITIES = ("ID_MATCH", "NONE_MATCH", "TRUE_MATCH", "FALSE_MATCH")
 _NAMED_ITEM = re.compile(r"(?:DictGetItem|FrameLocals)GuardAccessor\((?:key=)?'([^'\\]*)'[,)]")
 _NUMBERED_ITEM = re.compile(r"(?:Tuple|List)?GetItemGuardAccessor\((\d+)\)")
 _CONTAINED = re.compile(r"(?:not )?___dict_contains\('(\w+)', ")
-_ABSENT = re.compile(r"hasattr\([^#]*, '(\w+)'\) == False")
+_ABSENT = re.compile(r"not hasattr\([^#]*, '(\w+)'\)\s*(?:#|$)")
+_UNMARKED = re.compile(r"hasattr\([^#]*, '(\w+)'\) == False")
 _EXTENTS = re.compile(r"size=\[([\w, ]*)\], stride=\[([\w, ]*)\]\)")
 
 
@@ -81,7 +83,7 @@ class _Writer:
         self._sets: dict[frozenset[str], frozenset[str]] = {}  # Shared, to stay in the cache.
         self._at_address: dict[int, _Value] = {}
         self._tensors: dict[int, tuple[torch.Tensor, list[int | None], list[int | None]]] = {}
-        self._aliases: dict[Any, list[tuple[Any, _Value | None]]] = defaultdict(list)
+        self._relations: dict[Any, list[tuple[Any, _Value | None]]] = defaultdict(list)
 
     def write(self, root: Any) -> None:
         """The variables with the fewest guards go first, since inputs are what mostly differs."""
@@ -92,12 +94,16 @@ class _Writer:
                 manager, value = pending.popleft()
                 pending += self._children(manager, self._write_leaves(manager, value))
             self._check_tensors()
-        for sides in self._aliases.values():
+        for leaf, sides in self._relations.items():
             values = [value for _, value in sides if value]
             if len(values) < len(sides):
                 self.unwritten.update(manager for manager, _ in sides)
-            for value in values[1:]:
-                self._test(_Kind.SAME, value, number=values[0].number)
+            elif type(leaf).__name__ == "NO_TENSOR_ALIASING":
+                self.steps += [(_Kind.ARGUMENT, value.number, None, 0) for value in values]
+                self.steps.append((_Kind.DISTINCT, 0, None, 0))
+            else:
+                for value in values[1:]:
+                    self._test(_Kind.SAME, value, number=values[0].number)
 
     def _read(self, kind: _Kind, subject: _Value, operand: object, example: object) -> _Value:
         key = kind, subject.number, id(operand) if kind is _Kind.CONSTANT else operand
@@ -174,14 +180,15 @@ class _Writer:
         for leaf in manager.get_leaf_guards():
             name = type(leaf).__name__
             is_pinned |= name == "ID_MATCH"
-            if name == "OBJECT_ALIASING":
-                self._aliases[leaf].append((manager, value))
+            if name in ("OBJECT_ALIASING", "NO_TENSOR_ALIASING"):
+                self._relations[leaf].append((manager, value))
             elif not (value and self._write_leaf(name, leaf, value)):
                 self.unwritten.add(manager)
                 self.misses_a_tensor |= name == "TENSOR_MATCH"
         if not value:
             self.unwritten.add(manager)
-        elif is_pinned:
+        elif is_pinned or isinstance(value.example, type):  # Many classes have the same bases.
+            self._test(_Kind.IS, value, number=id(value.example))
             return self._at_address.setdefault(id(value.example), value)
         return value
 
@@ -198,6 +205,9 @@ class _Writer:
         if name == "DICT_CONTAINS" and type(example) in _MAPPINGS:
             if match := _CONTAINED.match(leaf.verbose_code_parts()[0]):
                 return self._test(_Kind.CONTAINS, value, sys.intern(match[1]), match[1] in example)
+        elif name == "NO_HASATTR" and not isinstance(example, torch.Tensor):
+            if match := _ABSENT.match(leaf.verbose_code_parts()[0]):
+                return self._test(_Kind.ABSENT, value, sys.intern(match[1]))
         elif name == "TENSOR_MATCH":
             return self._note_tensor(value, leaf.verbose_code_parts()[0])
         elif name == "DIMENSION_DYNAMIC_MARKING_GUARD":
@@ -205,7 +215,7 @@ class _Writer:
         return name == "TYPE_MATCH"
 
     def _write_unmarked(self, tensor: _Value, conditions: list[str]) -> bool:
-        names = frozenset(match[1] for text in conditions if (match := _ABSENT.match(text)))
+        names = frozenset(match[1] for text in conditions if (match := _UNMARKED.match(text)))
         if len(names) != len(conditions):
             return False
         return self._test(_Kind.LACKS, self._dict(tensor), self._sets.setdefault(names, names))
