@@ -30,7 +30,7 @@ FxSize arrayOpenAxis(ArrayNest *nest, ArrayLoops *loops, const void *owner, size
   for (size_t i = 0; i < pieces->extents.count; i++) {
     FxSize length = pieces->extents.items[i], position = fxSizeIndex(&nest->graph->pool, length);
     ArrayLoop *loop = &nest->loops[nest->loopCount];
-    *loop = (ArrayLoop){fxSizeAsAtom(position), length, 1ULL << nest->loopCount++, 1, pieces, i};
+    *loop = (ArrayLoop){fxSizeAsAtom(position), length, 1ULL << nest->loopCount++, 1, 1, pieces, i};
     loops->items[loops->count++] = loop;
     index = fxSizeAdd(fxSizeMul(index, length), position);
   }

@@ -24,6 +24,7 @@ typedef struct ArrayLoop {
   FxSize extent;
   ArrayLoopSet bit;
   int64_t width; // How many positions a step covers, as a vector.
+  int64_t jam;   // If above 1, so many steps are interleaved.
   struct ArrayPieces *axis;
   size_t piece;
 } ArrayLoop;
@@ -39,7 +40,8 @@ typedef struct ArrayLoops {
 // guard) is the condition, and fails where that is false: as a bad index, or with `integer` if that
 // is not 0. ARRAY_AFTER(value, other) is the value, once the other has been computed too.
 // ARRAY_REDUCE(value) runs over `loops`; combining by ARRAY_GT is a maximum that passes over NaN.
-// ARRAY_SCAN also stores each partial result.
+// ARRAY_SCAN also stores each partial result. ARRAY_EXP with `integer` set has no positive operand,
+// and may give 0 for a denormal.
 // A guard may be null.
 typedef struct ArrayExpr {
   ArrayOpcode op, combine;
@@ -75,6 +77,7 @@ typedef struct ArrayNest {
   const ArrayNode *given; // The contraction under an epilogue, which is `givenValue`.
   ArrayExpr *givenValue, *root;
   FX_VECTOR(ArrayLevel) levels;
+  bool interleavesStores; // It has several, whose values are long chains.
   // Stores, and loads too if `fetchesLoads`, fetch what they will touch `steps` on in `loop`.
   struct {
     const ArrayLoop *loop;

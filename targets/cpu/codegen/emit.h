@@ -62,6 +62,17 @@ typedef struct CpuFor {
 CpuFor cpuBeginFor(CpuEmitter *e, Value begin, Value end, Value *carried, size_t count);
 void cpuEndFor(CpuEmitter *e, CpuFor *loop, Value step);
 
+// interleave.c
+typedef struct CpuStretch {
+  LLVMBasicBlockRef block;
+  Value before;
+} CpuStretch;
+
+CpuStretch cpuBeginStretch(CpuEmitter *e);
+// Reorders what was emitted since `stretch` began, unless that branched. Its stores keep their
+// order and come last, so it must load nothing that it has stored.
+void cpuInterleave(CpuEmitter *e, CpuStretch stretch);
+
 // memory.c
 Value cpuAdvance(CpuEmitter *e, Value pointer, Value bytes);
 Value cpuAdvanceBy(CpuEmitter *e, Value pointer, Value count, Value stride);
@@ -91,6 +102,8 @@ Value cpuEmitCast(CpuEmitter *e, FxDtype from, FxDtype to, Value x);
 
 // functions.c: the transcendental ones, on f32 or f64.
 Value cpuFunction(CpuEmitter *e, ArrayOpcode op, Value a, Value b);
+// exp(x) of an f32 that is not positive, but 0 for most denormal results.
+Value cpuShareOfLargest(CpuEmitter *e, Value x);
 
 // library.c
 typedef struct CpuLibraryCall {

@@ -38,50 +38,62 @@ static constexpr double rounder = 0x1.8p23;
 static constexpr double ln2High = 0x1.62e43p-1;
 static constexpr double ln2Low = -0x1.05c61p-29;
 
-static Value emitExp(CpuEmitter *e, Value x) {
-  // Masked scores are -inf by the million, and an underflow can cost a hundred cycles.
-  Value vanishes = test(e, x, LLVMRealOLT, -104);
-  x = cpuChoose(e, vanishes, cpuReal(x, 0), x);
-  x = cpuChoose(e, test(e, x, LLVMRealOGT, 89), cpuReal(x, 89), x);
-  Value rounded = multiplyAdd(e, x, cpuReal(x, M_LOG2E), cpuReal(x, rounder));
-  Value n = add(e, rounded, cpuReal(x, -rounder));
-  Value r = multiplyAdd(e, n, cpuReal(x, -ln2High), x);
-  r = multiplyAdd(e, n, cpuReal(x, -ln2Low), r);
-  Value power =
-      POLYNOMIAL(e, r, 0.00139504724, 0.00836888091, 0.0416662062, 0.166665189, 0.5, 1, 1);
-
-  // 2**n may be no normal number, so half of it goes into the exponent and half is a factor.
-  Value exponent = shiftBy(e, LLVMShl, cpuBitcast(e, rounded, FX_I32), 22);
-  Value half = cpuOp(e, LLVMAnd, exponent, cpuInteger(exponent, 0xff800000));
-  Value rest = cpuOp(e, LLVMSub, shiftBy(e, LLVMShl, exponent, 1), half);
-  Value one = cpuInteger(half, 0x3f800000);
-  power = multiply(e, power, cpuBitcast(e, cpuOp(e, LLVMAdd, half, one), FX_F32));
-  power = multiply(e, power, cpuBitcast(e, cpuOp(e, LLVMAdd, rest, one), FX_F32));
-  return cpuChoose(e, vanishes, cpuReal(x, 0), power);
+// In both of these a NaN stays.
+static Value atLeast(CpuEmitter *e, Value x, double low) {
+  return cpuChoose(e, test(e, x, LLVMRealOLT, low), cpuReal(x, low), x);
+}
+static Value clamp(CpuEmitter *e, Value x, double low, double high) {
+  x = atLeast(e, x, low);
+  return cpuChoose(e, test(e, x, LLVMRealOGT, high), cpuReal(x, high), x);
 }
 
-// x * P(x*x) / Q(x*x), and the sign of x alone from `limit` on.
-static Value saturate(CpuEmitter *e, Value x, Value p, Value q, double limit) {
-  Value ratio = cpuOp(e, LLVMFDiv, multiply(e, magnitude(e, x), p), q);
-  ratio = cpuChoose(e, test(e, ratio, LLVMRealOGT, 1), cpuReal(x, 1), ratio);
-  ratio = cpuChoose(e, test(e, magnitude(e, x), LLVMRealOGT, limit), cpuReal(x, 1), ratio);
-  return cpuIntrinsic(e, "llvm.copysign", ratio, x, nullptr);
+// exp(x) / 2**n for the n that brings it nearest to 1. Sets the low bits of `bits` to `n + bias`.
+static Value scaledExp(CpuEmitter *e, Value x, double bias, Value *bits) {
+  Value rounded = multiplyAdd(e, x, cpuReal(x, M_LOG2E), cpuReal(x, rounder + bias));
+  Value n = add(e, rounded, cpuReal(x, -rounder - bias));
+  Value r = multiplyAdd(e, n, cpuReal(x, -ln2High), x);
+  r = multiplyAdd(e, n, cpuReal(x, -ln2Low), r);
+  *bits = cpuBitcast(e, rounded, FX_I32);
+  return POLYNOMIAL(e, r, 0.00139504724, 0.00836888091, 0.0416662062, 0.166665189, 0.5, 1, 1);
+}
+
+// Masked scores are -inf by the million, and an underflow can cost a hundred cycles. In both of
+// these the lowest argument makes a factor of 0, so there is none.
+
+Value cpuShareOfLargest(CpuEmitter *e, Value x) {
+  Value bits, power = scaledExp(e, atLeast(e, x, -88), 127, &bits);
+  return multiply(e, power, cpuBitcast(e, shiftBy(e, LLVMShl, bits, 23), FX_F32));
+}
+
+static Value emitExp(CpuEmitter *e, Value x) {
+  // 2**n may be no normal number, so it comes as two factors, whose exponents add up to `bits`.
+  Value bits, power = scaledExp(e, clamp(e, x, -176, 89), 2 * 127, &bits);
+  Value half = shiftBy(e, LLVMShl, shiftBy(e, LLVMLShr, bits, 1), 23);
+  Value rest = cpuOp(e, LLVMSub, shiftBy(e, LLVMShl, bits, 23), half);
+  return multiply(e, multiply(e, power, cpuBitcast(e, half, FX_F32)), cpuBitcast(e, rest, FX_F32));
+}
+
+// x * p / q, which must have passed 1 where x is clamped.
+static Value saturate(CpuEmitter *e, Value x, Value p, Value q) {
+  return clamp(e, cpuOp(e, LLVMFDiv, multiply(e, x, p), q), -1, 1);
 }
 
 static Value emitErf(CpuEmitter *e, Value x) {
+  x = clamp(e, x, -4.25, 4.25);
   Value t = multiply(e, x, x);
   Value p = POLYNOMIAL(e, t, 2.05008513e-06, 0.000284883827, 0.00376565235, 0.0527488327,
                        0.190407251, 1.12837915);
   Value q =
       POLYNOMIAL(e, t, 3.80917507e-05, 0.00116254468, 0.014969287, 0.114109441, 0.502076773, 1);
-  return saturate(e, x, p, q, 3.92);
+  return saturate(e, x, p, q);
 }
 
 static Value emitTanh(CpuEmitter *e, Value x) {
+  x = clamp(e, x, -10, 10);
   Value t = multiply(e, x, x);
   Value p = POLYNOMIAL(e, t, 1.33053212e-08, 2.0573576e-05, 0.00349343299, 0.133792114, 1);
   Value q = POLYNOMIAL(e, t, 7.75639778e-07, 0.000328210886, 0.0258687847, 0.467125265, 1);
-  return saturate(e, x, p, q, 9.01);
+  return saturate(e, x, p, q);
 }
 
 // Near 0, where exp(x) - 1 cancels, it is 2t / (1 - t) for t = tanh(x/2).

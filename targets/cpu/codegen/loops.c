@@ -39,7 +39,10 @@ static Value combine(CpuEmitter *e, const ArrayExpr *reduction, Value total, Val
 
 static void emitInnermost(CpuScope *scope, Inside inside) {
   CpuEmitter *e = scope->e;
+  CpuStretch stretch = cpuBeginStretch(e);
   Value value = cpuValue(scope, inside.expr);
+  if (scope->nest->interleavesStores)
+    cpuInterleave(e, stretch);
   const ArrayExpr *reduction = inside.reduction;
   if (!reduction)
     return;
@@ -93,6 +96,22 @@ static void emitSteps(CpuScope *scope, const ArrayLoop *loop, Value begin, Value
   cpuEndFor(scope->e, &steps, cpuIndex(scope->e, loop->width));
 }
 
+// Takes whole steps, `loop->jam` at a time, and returns where those that are left begin.
+static Value emitJammedSteps(CpuScope *scope, const ArrayLoop *loop, Value begin, Value end,
+                             Inside inside) {
+  CpuEmitter *e = scope->e;
+  Value stride = cpuIndex(e, loop->jam * loop->width);
+  end = cpuOp(e, LLVMSub, end, cpuOp(e, LLVMURem, cpuOp(e, LLVMSub, end, begin), stride));
+  CpuFor steps = cpuBeginFor(e, begin, end, inside.total, inside.total != nullptr);
+  CpuStretch stretch = cpuBeginStretch(e);
+  for (int64_t i = 0; i < loop->jam; i++)
+    emitStep(scope, loop, cpuOp(e, LLVMAdd, steps.index, cpuIndex(e, i * loop->width)), nullptr,
+             inside);
+  cpuInterleave(e, stretch);
+  cpuEndFor(e, &steps, stride);
+  return end;
+}
+
 // `isWhole` promises that the range is a whole number of vectors.
 static void emitLoop(CpuScope *scope, const ArrayLoop *loop, Value begin, Value end, bool isWhole,
                      Inside inside) {
@@ -102,6 +121,8 @@ static void emitLoop(CpuScope *scope, const ArrayLoop *loop, Value begin, Value 
     cpuFetchRows(scope, loop);
     cpuAimGuardedLoads(scope, loop);
   }
+  if (loop->jam > 1)
+    begin = emitJammedSteps(scope, loop, begin, end, inside);
   if (!loop->extent.terms && loop->extent.constant <= loop->width && loop->extent.constant) {
     emitStep(scope, loop, begin, isWhole ? nullptr : end, inside);
   } else if (isWhole || e->machine->hasCheapMasks) {
@@ -229,6 +250,7 @@ void cpuEmitEpilogue(CpuEmitter *e, const ArrayNest *nest, CpuSums sums) {
     Mark beforeUnit = mark(&scope);
     bind(&scope, lanes, cpuOp(e, LLVMAdd, sums.firstLane, cpuIndex(e, unit * lanes->width)));
     hoistFrom(&scope, nest->root);
+    CpuStretch stretch = cpuBeginStretch(e);
     for (int64_t row = 0; row < sums.rowCount; row++) {
       Mark beforeRow = mark(&scope);
       bind(&scope, *nest->groups[ARRAY_ROWS].items, sums.rows[row]);
@@ -237,6 +259,8 @@ void cpuEmitEpilogue(CpuEmitter *e, const ArrayNest *nest, CpuSums sums) {
       scope.values[sum] = nullptr;
       forget(&scope, beforeRow);
     }
+    if (lanes->jam > 1)
+      cpuInterleave(e, stretch);
     forget(&scope, beforeUnit);
   }
   closeScope(&scope);

@@ -279,6 +279,9 @@ static Value compute(CpuScope *scope, const ArrayExpr *expr) {
     return cpuChoose(e, a, b, c);
   case ARRAY_MULADD:
     return cpuIntrinsic(e, "llvm.fmuladd", a, b, c);
+  case ARRAY_EXP:
+    return expr->integer ? cpuShareOfLargest(e, a)
+                         : cpuArithmetic(e, ARRAY_EXP, expr->dtype, a, b, nullptr);
   case ARRAY_CAST:
     return cpuEmitCast(e, expr->operands[0]->dtype, expr->dtype, a);
   default:

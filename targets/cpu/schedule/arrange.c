@@ -76,6 +76,8 @@ void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet orde
   }
   addRange(nest, ARRAY_BATCH, 0, shared, shared ? loops->items[shared - 1]->width : 1);
   addWholeLoops(nest, ARRAY_BATCH, shared, loops->count);
+  if (!ordered)
+    cpuJamLoops(nest);
 }
 
 void cpuArrangeRows(ArrayNest *nest, const CpuMachine *machine) {
@@ -117,5 +119,6 @@ bool cpuArrangeBlock(ArrayNest *nest, const CpuMachine *machine, int64_t laneGra
     addWholeLoops(nest, ARRAY_ROWS, 0, rows->count);
   if (!areRowsInside)
     addRange(nest, ARRAY_LANES, 0, lanes->count, laneGranule);
+  cpuJamLoops(nest);
   return hasVectorRows;
 }

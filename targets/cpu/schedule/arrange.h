@@ -18,6 +18,8 @@ bool cpuArrangeBlock(ArrayNest *nest, const CpuMachine *machine, int64_t laneGra
 // vectorize.c
 // Gives a width to the best of `candidates`, which it returns, or to none; and to reductions.
 ArrayLoop *cpuVectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet candidates);
+// Has the innermost loops take several steps at once, where each is a long chain of instructions.
+void cpuJamLoops(ArrayNest *nest);
 // Roughly how long the whole nest takes.
 FxSize cpuCycles(const ArrayNest *nest, const CpuMachine *machine);
 // The largest stride that is loaded as whole vectors and shuffled.

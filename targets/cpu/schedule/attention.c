@@ -56,7 +56,8 @@ static CpuCall softmax(CpuSchedule *schedule, const ArrayNode *attention, FxDtyp
 
     loops = openKeys(nest, attention, 1, index);
     value = arrayApply(nest, ARRAY_SUB, arrayLoad(nest, &scores, index, nullptr), largest);
-    value = arrayStore(nest, &scores, index, arrayApply(nest, ARRAY_EXP, value, nullptr), nullptr);
+    ArrayExpr share = {ARRAY_EXP, .dtype = dtype, .operands = {value}, .integer = dtype == FX_F32};
+    value = arrayStore(nest, &scores, index, arrayExpr(nest, share), nullptr);
     ArrayExpr *total =
         arrayExpr(nest, (ArrayExpr){ARRAY_REDUCE, ARRAY_ADD, dtype, {value}, .loops = loops});
     ArrayExpr *one = real(nest, dtype, 1);

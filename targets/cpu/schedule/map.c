@@ -4,6 +4,8 @@
 #include <string.h>
 
 static constexpr size_t leastSharedLoads = 9;
+// The sums of a run and what they share fit into 16 registers.
+static constexpr size_t longestRun = 7;
 
 static void openAxes(ArrayNest *nest, const ArrayNode *node, FxSize *index) {
   for (size_t i = 0; i < node->rank; i++)
@@ -39,44 +41,48 @@ static size_t countLoads(const ArrayNest *nest) {
   return count;
 }
 
-// A nest that stores `node` two at a time along `axis`, whose extent is twice `half`.
-static ArrayNest *storePairs(ArrayGraph *graph, const ArrayNode *node, const ArrayTensor *into,
-                             size_t axis, FxSize half) {
+// A nest that stores `node` in runs of `length` along `axis`, which has `count` of them.
+static ArrayNest *storeRuns(ArrayGraph *graph, const ArrayNode *node, const ArrayTensor *into,
+                            size_t axis, FxSize count, int64_t length) {
   FxSize shape[arrayMostAxes], index[arrayMostAxes];
   memcpy(shape, node->shape, node->rank * sizeof *shape);
-  shape[axis] = half;
-  ArrayNode pairs = {.rank = node->rank, .shape = shape};
+  shape[axis] = count;
+  ArrayNode runs = {.rank = node->rank, .shape = shape};
   ArrayNest *nest = arrayNest(graph);
   do {
-    ArrayExpr *stores[2];
-    openAxes(nest, &pairs, index);
-    FxSize even = fxSizeMul(index[axis], fxNumber(2));
-    for (int64_t i = 0; i < 2; i++) {
-      index[axis] = fxSizeAdd(even, fxNumber(i));
-      stores[i] = arrayStore(nest, into, index, arrayEvaluate(nest, node, index, nullptr), nullptr);
+    openAxes(nest, &runs, index);
+    FxSize first = fxSizeMul(index[axis], fxNumber(length));
+    for (int64_t i = 0; i < length; i++) {
+      index[axis] = fxSizeAdd(first, fxNumber(i));
+      ArrayExpr *value = arrayEvaluate(nest, node, index, nullptr);
+      ArrayExpr *store = arrayStore(nest, into, index, value, nullptr);
+      nest->root = i ? arrayApply(nest, ARRAY_AFTER, nest->root, store) : store;
     }
-    nest->root = arrayApply(nest, ARRAY_AFTER, stores[0], stores[1]);
   } while (arrayRefine(nest));
   arraySortLoops(nest, &nest->groups[ARRAY_BATCH]);
+  nest->interleavesStores = true;
   return nest;
 }
 
-// Neighbouring windows share most of their loads, so they are best computed in pairs. Tries that
+// Neighbouring windows share most of their loads, so they are best computed in runs. Tries that
 // along the two loops around the innermost of `single`, which stores `node` at `index`.
 static ArrayNest *shareLoads(ArrayNest *single, const FxSize *index, const ArrayNode *node,
                              const ArrayTensor *into) {
   const ArrayLoops *loops = &single->groups[ARRAY_BATCH];
   size_t loads = countLoads(single);
-  for (size_t i = loops->count < 3 ? 0 : loops->count - 3;
-       loads >= leastSharedLoads && i + 1 < loops->count; i++)
+  for (size_t n = 0; loads >= leastSharedLoads && n < 2 && n + 1 < loops->count; n++)
     for (size_t axis = 0; axis < node->rank; axis++) {
-      FxSize half;
-      if (fxSizeAsAtom(index[axis]) != loops->items[i]->atom ||
-          !fxSizeDivides(fxNumber(2), node->shape[axis], &half))
+      if (fxSizeAsAtom(index[axis]) != loops->items[loops->count - 2 - n]->atom)
         continue;
-      ArrayNest *pairs = storePairs(single->graph, node, into, axis, half);
-      if (2 * countLoads(pairs) <= 3 * loads)
-        return pairs;
+      for (size_t length = longestRun; length > 1; length--) {
+        FxSize count;
+        if (!fxSizeDivides(fxNumber((int64_t)length), node->shape[axis], &count))
+          continue;
+        ArrayNest *runs = storeRuns(single->graph, node, into, axis, count, (int64_t)length);
+        // Many more loads than one window has would be too many streams for the processor.
+        if (countLoads(runs) <= 2 * loads && 4 * countLoads(runs) <= 3 * length * loads)
+          return runs;
+      }
     }
   return single;
 }

@@ -7,6 +7,10 @@
 // In instructions: one lane of a gather or scatter, and folding a vector into a scalar.
 static constexpr double laneCost = 2.5;
 static constexpr double foldCost = 10;
+static constexpr int64_t jammedSteps = 3;
+// Outside these limits, jamming a loop gains too little for the time that it takes to compile.
+static constexpr double mostJammedCost = 48;
+static constexpr double leastJammedPositions = 2048;
 
 typedef struct Costs {
   ArrayNest *nest;
@@ -116,6 +120,32 @@ ArrayLoop *cpuVectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet
     chosen = best & candidates & loop->bit ? loop : chosen;
   }
   return chosen;
+}
+
+static void jam(const ArrayNest *nest, ArrayLoop *loop, const ArrayExpr *owner) {
+  double cost = 0;
+  bool hasFunction = false;
+  FX_EACH (item, nest->exprs) {
+    const ArrayExpr *expr = *item;
+    if (!(expr->uses & loop->bit))
+      continue;
+    if (expr->loops && expr != owner)
+      return;
+    cost += scalarCost(expr);
+    hasFunction |= expr->op <= ARRAY_REM && expr->dtype != FX_F64;
+  }
+  if (hasFunction && cost <= mostJammedCost && iterations(nest, ~0ULL) >= leastJammedPositions &&
+      arrayEstimate(loop->extent) >= (double)(jammedSteps * loop->width))
+    loop->jam = jammedSteps;
+}
+
+void cpuJamLoops(ArrayNest *nest) {
+  FX_EACH (level, nest->levels)
+    if (level + 1 == nest->levels.items + nest->levels.count)
+      jam(nest, level->loops[level->count - 1], nullptr);
+  FX_EACH (expr, nest->exprs)
+    if ((*expr)->op == ARRAY_REDUCE && (*expr)->loops->count && nest->groups[ARRAY_LANES].count)
+      jam(nest, (*expr)->loops->items[(*expr)->loops->count - 1], *expr);
 }
 
 FxSize cpuCycles(const ArrayNest *nest, const CpuMachine *machine) {
