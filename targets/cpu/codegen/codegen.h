@@ -16,8 +16,9 @@ typedef struct CpuTileShape {
   CpuSupply supply;
   int64_t rowStride, depthStride, lanePitch; // Those of every CpuTile that it gets, or 0.
   int64_t isFull;                            // It never gets fewer rows than it has.
-  int64_t mayReadInPlace;                    // Otherwise its lanes are always packed.
-  const ArrayNest *epilogue;                 // One loop of rows, and one of lanes in whole vectors.
+  int64_t takesPairs; // Of steps of depth, which halves the loads of a tile that is one unit wide.
+  int64_t mayReadInPlace;    // Otherwise its lanes are always packed.
+  const ArrayNest *epilogue; // One loop of rows, and one of lanes in whole vectors.
 } CpuTileShape;
 
 typedef struct CpuCopyShape {

@@ -35,17 +35,6 @@ static void moveVector(const Copy *copy, Value column, Value mask) {
            cpuElement(copy->e, copy->shape.to, copy->to, column), nullptr);
 }
 
-// Interleaves the low or the high halves of each four lanes, in runs of `run`.
-static Value interleave(CpuEmitter *e, Value a, Value b, unsigned run, unsigned half) {
-  unsigned width = cpuWidth(a);
-  Value picks[width];
-  for (unsigned i = 0; i < width; i++) {
-    unsigned within = i % 4, lane = i - within + 2 * half + (run == 1 ? within / 2 : within % 2);
-    picks[i] = LLVMConstInt(cpuType(e, FX_I32, 1), lane + within / run % 2 * width, false);
-  }
-  return LLVMBuildShuffleVector(e->builder, a, b, LLVMConstVector(picks, width), "");
-}
-
 // Four elements each of `count` columns, which are four apart.
 static Value gather(const Copy *copy, Value row, size_t first, size_t count, Value mask) {
   if (count == 1)
@@ -62,11 +51,10 @@ static void moveAcross(const Copy *copy, Value row, Value mask) {
   for (size_t i = 0; i < 4; i++)
     loaded[i] = gather(copy, row, i, copy->width / 4, mask);
   for (unsigned i = 0; i < 4; i++)
-    pairs[i] = interleave(e, loaded[i & 2], loaded[i | 1], 1, i % 2);
+    pairs[i] = cpuZip(e, loaded[i & 2], loaded[i | 1], 1, i % 2);
   Value to = cpuAdvanceBy(e, copy->to, row, copy->toPitch);
   for (unsigned i = 0; i < 4; i++, to = cpuAdvance(e, to, copy->toPitch))
-    cpuWrite(e, copy->shape.to, interleave(e, pairs[i / 2], pairs[2 + i / 2], 2, i % 2), to,
-             nullptr);
+    cpuWrite(e, copy->shape.to, cpuZip(e, pairs[i / 2], pairs[2 + i / 2], 2, i % 2), to, nullptr);
 }
 
 void cpuEmitCopy(CpuEmitter *e, CpuCopyShape shape) {

@@ -60,6 +60,16 @@ Value cpuJoin(CpuEmitter *e, Value low, Value high) {
                                 "");
 }
 
+Value cpuZip(CpuEmitter *e, Value a, Value b, unsigned run, unsigned half) {
+  unsigned width = cpuWidth(a);
+  Value picks[width];
+  for (unsigned i = 0; i < width; i++) {
+    unsigned within = i % 4, lane = i - within + 2 * half + (run == 1 ? within / 2 : within % 2);
+    picks[i] = LLVMConstInt(cpuType(e, FX_I32, 1), lane + within / run % 2 * width, false);
+  }
+  return LLVMBuildShuffleVector(e->builder, a, b, LLVMConstVector(picks, width), "");
+}
+
 Value cpuSplat(CpuEmitter *e, Value value, unsigned width) {
   if (!value || cpuWidth(value) >= width)
     return value;

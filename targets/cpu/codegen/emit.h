@@ -28,6 +28,8 @@ Value cpuSplat(CpuEmitter *e, Value value, unsigned width);
 Value cpuRamp(CpuEmitter *e, FxDtype dtype, unsigned width, int64_t first, int64_t step);
 Value cpuShuffle(CpuEmitter *e, Value x, unsigned width, int64_t first, int64_t step);
 Value cpuJoin(CpuEmitter *e, Value low, Value high);
+// Takes runs of `run` from `a` and `b` in turn, out of the low or the high half of each four lanes.
+Value cpuZip(CpuEmitter *e, Value a, Value b, unsigned run, unsigned half);
 Value cpuOp(CpuEmitter *e, LLVMOpcode op, Value a, Value b);
 Value cpuCompare(CpuEmitter *e, LLVMIntPredicate predicate, Value a, Value b);
 Value cpuCompareReal(CpuEmitter *e, LLVMRealPredicate predicate, Value a, Value b);

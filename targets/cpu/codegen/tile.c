@@ -66,9 +66,41 @@ static Value offsetOf(const Tile *tile, Value along, Value index) {
 }
 
 static void accumulate(Tile *tile, int64_t row, Value factor, const Value *units) {
-  for (int64_t unit = 0; unit < tile->shape.units; unit++) {
-    Value *sum = &tile->sums[row * tile->shape.units + unit];
+  int64_t count = (int64_t)tile->sumCount / tile->shape.rows;
+  for (int64_t unit = 0; unit < count; unit++) {
+    Value *sum = &tile->sums[row * count + unit];
     *sum = cpuIntrinsic(tile->e, "llvm.fmuladd", factor, units[unit], *sum);
+  }
+}
+
+static void zipPair(CpuEmitter *e, Value *pair) {
+  Value low = cpuZip(e, pair[0], pair[1], 1, 0);
+  pair[1] = cpuZip(e, pair[0], pair[1], 1, 1);
+  pair[0] = low;
+}
+
+// Takes steps `k` and `k + 1`. Each row has two vectors of sums, in which the steps alternate.
+static void emitPairOfSteps(Tile *tile, Value k) {
+  CpuEmitter *e = tile->e;
+  Value lanes = cpuAdvanceBy(e, tile->lanes, k, tile->lanePitch);
+  Value pair[] = {cpuRead(e, FX_F32, tile->width, lanes, nullptr),
+                  cpuRead(e, FX_F32, tile->width, cpuAdvance(e, lanes, tile->lanePitch), nullptr)};
+  zipPair(e, pair);
+  for (int64_t row = 0; row < tile->shape.rows; row++) {
+    Value both =
+        cpuReadRepeated(e, FX_F64, tile->width / 2, cpuElement(e, FX_F32, tile->rows[row], k));
+    accumulate(tile, row, LLVMBuildBitCast(e->builder, both, LLVMTypeOf(pair[0]), ""), pair);
+  }
+}
+
+// Leaves each row one vector of sums.
+static void addPairs(Tile *tile) {
+  tile->sumCount = tile->shape.rows;
+  for (size_t row = 0; row < tile->sumCount; row++) {
+    Value *pair = &tile->sums[2 * row];
+    zipPair(tile->e, pair); // Twice more undoes the first time.
+    zipPair(tile->e, pair);
+    tile->sums[row] = cpuOp(tile->e, LLVMFAdd, pair[0], pair[1]);
   }
 }
 
@@ -140,8 +172,14 @@ static void emitResults(Tile *tile, Value *results, size_t count, int64_t perRow
 static void emitOuterSteps(Tile *tile, Value begin, Value end, int64_t atOnce, Value along) {
   CpuEmitter *e = tile->e;
   CpuFor steps = cpuBeginFor(e, begin, end, tile->sums, tile->sumCount);
-  for (int64_t i = 0; i < atOnce; i++)
-    emitOuterStep(tile, cpuOp(e, LLVMAdd, steps.index, cpuIndex(e, i)), along);
+  bool inPairs = tile->shape.takesPairs && atOnce > 1;
+  for (int64_t i = 0; i < atOnce; i += 1 + inPairs) {
+    Value k = cpuOp(e, LLVMAdd, steps.index, cpuIndex(e, i));
+    if (inPairs)
+      emitPairOfSteps(tile, k);
+    else
+      emitOuterStep(tile, k, along);
+  }
   cpuEndFor(e, &steps, cpuIndex(e, atOnce));
 }
 
@@ -164,6 +202,8 @@ static void emitOuter(Tile *tile) {
       cpuIntrinsic(e, "llvm.smin", cpuOp(e, LLVMAdd, periods.index, period), whole, nullptr);
   emitOuterSteps(tile, periods.index, end, atOnce, along);
   cpuEndFor(e, &periods, period);
+  if (tile->shape.takesPairs)
+    addPairs(tile);
   if (atOnce > 1)
     emitOuterSteps(tile, whole, tile->depth, 1, along);
   emitResults(tile, tile->sums, tile->sumCount, tile->shape.units);
@@ -213,7 +253,8 @@ static void emitDot(Tile *tile) {
 }
 
 void cpuEmitTile(CpuEmitter *e, CpuTileShape shape) {
-  Tile tile = {e, shape, cpuLanes(e->machine, shape.dtype), .sumCount = shape.rows * shape.units};
+  Tile tile = {e, shape, cpuLanes(e->machine, shape.dtype),
+               .sumCount = shape.rows * (shape.units + shape.takesPairs)};
   tile.lanes = cpuPointerField(e, offsetof(CpuTile, lanes));
   tile.lanePitch = strideField(e, shape.lanePitch, offsetof(CpuTile, lanePitch));
   tile.depth = cpuField(e, offsetof(CpuTile, depth));

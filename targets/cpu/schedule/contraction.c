@@ -158,7 +158,11 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
     shape.lanePitch = !isDot && !shape.mayReadInPlace ? most * machine->vectorBytes : 0;
   }
   for (shape.units = least; shape.units <= most; shape.units++) {
-    int64_t tall = isDot ? cpuDotRows : outerRows(machine, shape.units);
+    // Wider vectors repeat an element within the multiplication, which costs no instruction.
+    shape.takesPairs = shape.units == 1 && machine->vectorBytes == 32 && shape.dtype == FX_F32 &&
+                       shape.rowDtype == FX_F32 && shape.kind == CPU_OUTER &&
+                       shape.supply == CPU_GIVEN && shape.depthStride == sizeof(float);
+    int64_t tall = isDot ? cpuDotRows : outerRows(machine, shape.units + shape.takesPairs);
     bool isOne = !isDot && !rows.terms && rows.constant <= cpuMax(tall, lowRows);
     tiles.tall[shape.units] =
         addTile(schedule, shape, isOne ? rows.constant : tall, !isDot && !isOne);
