@@ -44,6 +44,7 @@ typedef struct Facts {
   bool isStatistic; // A reduction, or computed from one at its size.
   bool isEpilogue;  // A contraction, or computed from one at its size.
   bool isSpread;    // A statistic, repeated along the axes that it sums up.
+  bool isCentred;   // Computed from a spread statistic, element by element.
 } Facts;
 
 typedef struct Fusion {
@@ -75,8 +76,9 @@ static void gatherFacts(Fusion *fusion, const ArrayNode *node) {
   for (size_t i = 0; i < node->operandCount; i++) {
     const Facts *operand = &fusion->facts[node->operands[i]->id];
     facts->isSpread = node->op == ARRAY_VIEW && operand->isStatistic && !facts->isStatistic;
-    facts->isEpilogue &= !(isElementwise && operand->isSpread);
+    facts->isCentred |= isElementwise && operand->isSpread;
   }
+  facts->isEpilogue &= !facts->isCentred;
   facts->formulaCost = cost;
 }
 
@@ -213,10 +215,13 @@ static bool fits(const Fusion *fusion, const ArrayNode *node, const Request *wan
     return true;
   if (wanted->takesNoWork || wanted->kernel->size >= largestKernel)
     return false;
+  // What a statistic centres is stored in any case, so each kernel may as well read that.
+  bool mayRepeat =
+      wanted->kernel == facts->requests->kernel || (facts->isCentred && node->op == ARRAY_SUB);
   if (facts->requestCount > 1)
-    return facts->requestCount <= mostRepeats && wanted->kernel == facts->requests->kernel &&
-           arrayIsElementwise(node->op) && !facts->isEpilogue && !facts->isStatistic &&
-           hasOneFullOperand(node) && wanted->count < 1.5 * arrayElements(node) &&
+    return facts->requestCount <= mostRepeats && mayRepeat && arrayIsElementwise(node->op) &&
+           !facts->isEpilogue && !facts->isStatistic && hasOneFullOperand(node) &&
+           wanted->count < 1.5 * arrayElements(node) &&
            wanted->repeatedCost + arrayOpcodeCost(node->op) <= mostRepeatedCost;
   bool isRepeated = wanted->count >= 1.5 * arrayElements(node);
   if (node->op == ARRAY_REDUCE && node->isUnrolled)

@@ -1,17 +1,25 @@
 // Puts the loops of a nest in order, and merges those that walk memory as one.
 #include "targets/array/nest.h"
 
+#include <math.h>
+
+// Is NaN where the positions are picked or divided. Such steps only count as longer than 1.
+static double stepLength(const ArrayNest *nest, const ArrayExpr *access, const ArrayLoop *loop) {
+  FxSize stride;
+  return arrayStride(nest, access->size, loop, &stride) ? arrayEstimate(stride) : NAN;
+}
+
 // Positive if the accesses that move with both loops mostly take longer steps along `a`.
 static double compareLoops(const ArrayNest *nest, const ArrayLoop *a, const ArrayLoop *b) {
   double vote = 0;
   FX_EACH (item, nest->exprs) {
     const ArrayExpr *expr = *item;
-    FxSize alongA, alongB;
-    if (!arrayIsAccess(expr) || !arrayStride(nest, expr->size, a, &alongA) ||
-        !arrayStride(nest, expr->size, b, &alongB) || fxSizeIs(alongA, 0) || fxSizeIs(alongB, 0))
+    if (!arrayIsAccess(expr))
       continue;
-    double difference = arrayEstimate(alongA) - arrayEstimate(alongB);
-    vote += (difference > 0) - (difference < 0);
+    double alongA = stepLength(nest, expr, a), alongB = stepLength(nest, expr, b);
+    if (alongA && alongB)
+      vote += (alongA > alongB) - (alongA < alongB) + (isnan(alongA) && alongB == 1) -
+              (isnan(alongB) && alongA == 1);
   }
   return vote;
 }

@@ -35,7 +35,7 @@ static ArrayLoops *openKeys(ArrayNest *nest, const ArrayNode *attention, size_t 
 }
 
 // Replaces each score by its exponential, and leaves the reciprocals of their totals.
-static CpuCall softmax(CpuSchedule *schedule, const ArrayNode *attention, FxDtype dtype) {
+static ArrayNest *softmax(CpuSchedule *schedule, const ArrayNode *attention, FxDtype dtype) {
   CpuOperand queries = {attention, false};
   ArrayTensor scores = cpuScratch(schedule, queries, CPU_SCORES, dtype, true);
   ArrayTensor totals = cpuScratch(schedule, queries, CPU_TOTALS, dtype, true);
@@ -64,8 +64,22 @@ static CpuCall softmax(CpuSchedule *schedule, const ArrayNode *attention, FxDtyp
     value = arrayApply(nest, ARRAY_DIV, one, arrayApply(nest, ARRAY_MAX, total, one));
     nest->root = arrayStore(nest, &totals, index, value, nullptr);
   } while (arrayRefine(nest));
+  return nest;
+}
+
+// A mask mostly lies along the keys, and is then transposed first.
+static ArrayNest *arrangedSoftmax(CpuSchedule *schedule, const ArrayNode *attention,
+                                  FxDtype dtype) {
+  ArrayNest *nest = softmax(schedule, attention, dtype);
+  const ArrayLoops *queries = &nest->groups[ARRAY_LANES];
+  CpuSwaps swaps = queries->count
+                       ? cpuTransposeOperands(schedule, nest, queries->items[queries->count - 1])
+                       : (CpuSwaps){};
+  if (swaps.count)
+    nest = softmax(schedule, attention, dtype);
+  cpuUndoSwaps(swaps);
   cpuArrangeBlock(nest, schedule->machine, cpuLanes(schedule->machine, dtype), 0);
-  return cpuAddCall(schedule, nest);
+  return nest;
 }
 
 const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *node,
@@ -75,6 +89,7 @@ const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *
   CpuOperand keys = {attention->operands[1], false}, values = {attention->operands[2], true};
   CpuMatrix ofKeys = cpuMatrix(schedule, cpuPlace(schedule, keys));
   CpuMatrix ofValues = cpuMatrix(schedule, cpuPlace(schedule, values));
+  const ArrayNest *weights = arrangedSoftmax(schedule, attention, dtype);
   FxSize queries = attention->shape[2];
   CpuEpilogue epilogue = {node, into, {attention, false}, dtype, .rowGranule = cpuRowGranule};
   CpuStep step = {CPU_STEP_ATTENTION, cpuWord(schedule, fxSizeProduct(attention->shape, 2)),
@@ -86,7 +101,7 @@ const ArrayTensor *cpuScheduleAttention(CpuSchedule *schedule, const ArrayNode *
       cpuProduct(schedule, values, ofValues, queries, (CpuTileShape){.dtype = dtype});
   step.attention.pack = cpuPack(
       schedule, cpuPlace(schedule, (CpuOperand){attention->operands[0], false}), dtype, false);
-  step.attention.softmax = softmax(schedule, attention, dtype);
+  step.attention.softmax = cpuAddCall(schedule, weights);
   step.attention.elementBytes = (int64_t)fxDtypeBytes(dtype);
   step.attention.isCausal = attention->integer;
   cpuAddStep(schedule, step);

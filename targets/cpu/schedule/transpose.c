@@ -84,7 +84,9 @@ CpuSwaps cpuTransposeOperands(CpuSchedule *schedule, const ArrayNest *nest, cons
   CpuSwaps swaps = {};
   FX_EACH (item, nest->exprs) {
     const ArrayExpr *load = *item;
-    ArrayNode *node = load->op == ARRAY_LOAD ? schedule->owners.items[load->buffer] : nullptr;
+    ArrayNode *node = load->op == ARRAY_LOAD && load->buffer >= 0
+                          ? schedule->owners.items[load->buffer]
+                          : nullptr;
     FxSize stride;
     if (!node || node->tensor->buffer != load->buffer ||
         !arrayStride(nest, load->size, loop, &stride) ||
