@@ -183,10 +183,11 @@ typedef enum CpuStepKind : int64_t {
 
 typedef struct CpuStep {
   CpuStepKind kind;
-  int64_t batch;   // For a map, the positions that threads can share; for a sort, its rows.
-  int64_t lanes;   // For a sort, the length of a row.
-  CpuCall call;    // The map, or the epilogue that takes finished sums.
-  int64_t backsUp; // If not 0, the step runs only if the one this far back asked for a retry.
+  int64_t batch;         // For a map, the positions that threads can share; for a sort, its rows.
+  int64_t lanes;         // For a sort, the length of a row.
+  CpuCall call;          // The map, or the epilogue that takes finished sums.
+  int64_t backsUp;       // If not 0, the step runs only if the one this far back asked for a retry.
+  int64_t mayStartEarly; // While the last step that may not, its leader, is still running.
   // An epilogue that works along the rows has its sums transposed first, by this copy kernel.
   int64_t isTurned, turn;
   union {

@@ -259,8 +259,7 @@ void cpuEmitEpilogue(CpuEmitter *e, const ArrayNest *nest, CpuSums sums) {
       scope.values[sum] = nullptr;
       forget(&scope, beforeRow);
     }
-    if (lanes->jam > 1)
-      cpuInterleave(e, stretch);
+    cpuInterleave(e, stretch);
     forget(&scope, beforeUnit);
   }
   closeScope(&scope);

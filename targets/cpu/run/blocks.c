@@ -24,7 +24,7 @@ static bool streamsRows(const CpuStep *step, const CpuMachine *machine, const Cp
   const CpuProduct *product = &matmul->product;
   return !matmul->areLanesInput && product->matrix.depthStride < product->matrix.stride &&
          product->rows >= 8 * cpuRowGroup &&
-         product->depth * work->packedPitch * matmul->elementBytes <= machine->level2Bytes / 2;
+         product->depth * work->packedPitch * matmul->elementBytes <= machine->level2Bytes;
 }
 
 static int64_t panelsOf(const CpuStep *step, int64_t units) {

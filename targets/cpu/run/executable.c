@@ -92,7 +92,7 @@ static void *specialize(const CpuExecutable *executable, CpuSection section, con
 
 static void divideSteps(const CpuExecutable *executable, Instance *instance) {
   int64_t tasks = 0, scratch[CPU_SCRATCHES] = {};
-  CpuWork *lastProduct = &(CpuWork){};
+  CpuWork *lastProduct = &(CpuWork){}, *leader = nullptr;
   instance->work = FX_NEW(&instance->arena, CpuWork, executable->stepCount);
   for (size_t i = 0; i < executable->stepCount; i++) {
     const CpuStep *step = &instance->steps[i];
@@ -106,7 +106,14 @@ static void divideSteps(const CpuExecutable *executable, Instance *instance) {
         step->kind == CPU_STEP_MAP || step->kind == CPU_STEP_TRANSPOSE ? lastProduct : work;
     work->firstTask = tasks;
     tasks += work->taskCount;
-    instance->isParallel |= work->taskCount > 1 && instance->threads > 1;
+    bool isShared = work->taskCount > 1 && instance->threads > 1;
+    instance->isParallel |= isShared;
+    if (!step->mayStartEarly)
+      leader = isShared ? work : nullptr;
+    else if (step->backsUp)
+      leader = nullptr;
+    else if (leader)
+      leader->followers++;
     for (size_t slot = 0; slot < CPU_SCRATCHES; slot++)
       scratch[slot] = cpuMax(scratch[slot], work->scratchBytes[slot]);
   }

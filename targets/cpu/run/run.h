@@ -42,6 +42,7 @@ void cpuReturnWorkspace(CpuWorkspace workspace);
 typedef struct CpuWork {
   int64_t firstTask, taskCount; // Tasks are numbered through the launch.
   int64_t scratchBytes[CPU_SCRATCHES];
+  int64_t followers;  // So many later steps go to the thread that ends its own tasks first.
   int64_t setupBytes; // What a thread must fetch before it can help with another's tasks.
   // For a contraction. Lanes come in blocks of panels, and rows in chunks of blocks.
   int64_t units, leftovers, panels, laneBlocks;

@@ -48,7 +48,8 @@ typedef struct Team {
   const CpuRun *run;
   pthread_t caller;
   int64_t size;
-  Counter *cursors; // One for each thread.
+  Counter *cursors;  // One for each thread.
+  Counter followers; // A cursor, with one task for each step that has some.
   Counter done, arrivals, failure;
   Counter retried; // The number after the last step that asked for a retry.
 } Team;
@@ -82,7 +83,8 @@ static int64_t nanoseconds() {
 // Waits for the others about as long as it would take to start helping them.
 static bool endsSoon(Team *team, const CpuWork *work) {
   int64_t deadline = nanoseconds() + handoverNanoseconds + work->setupBytes / bytesPerNanosecond;
-  while (!isDone(team, work->firstTask + work->taskCount))
+  const CpuWork *last = work + work->followers;
+  while (!isDone(team, last->firstTask + last->taskCount))
     if (nanoseconds() > deadline)
       return false;
   return true;
@@ -135,6 +137,13 @@ static void takeTasks(Team *team, size_t number, int64_t owner, CpuWorker *worke
     atomic_fetch_add_explicit(&team->done.value, count, memory_order_release);
 }
 
+static void takeFollowers(Team *team, size_t leader, CpuWorker *worker) {
+  CpuRange all = {(int64_t)leader, (int64_t)leader + 1};
+  if (claimTask(&team->followers, all, true, &(int64_t){}))
+    for (int64_t i = 1; i <= team->run->work[leader].followers; i++)
+      takeTasks(team, leader + i, -1, worker);
+}
+
 static void join(void *data) {
   Team *team = data;
   const CpuRun *run = team->run;
@@ -152,9 +161,12 @@ static void join(void *data) {
     awaitTasks(team, work->firstTask);
     bool isShared = team->size > 1 && work->taskCount > 1;
     takeTasks(team, i, isShared ? member : -1, &worker);
+    if (work->followers)
+      takeFollowers(team, i, &worker);
     if (isShared && !endsSoon(team, work))
       for (int64_t other = 1; other < team->size; other++)
         takeTasks(team, i, (member + other) % team->size, &worker);
+    i += work->followers;
   }
 }
 

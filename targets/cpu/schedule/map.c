@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+// About what a thread has to spare at the end of a step.
+static constexpr int64_t mostEarlyCycles = 32000;
 static constexpr size_t leastSharedLoads = 9;
 // The sums of a run and what they share fit into 16 registers.
 static constexpr size_t longestRun = 7;
@@ -24,10 +26,13 @@ void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered) {
     for (size_t i = 0; i < level->count; i++)
       *product = fxSizeMul(*product, level->loops[i]->extent);
   }
+  FxSize cycles = cpuCycles(nest, schedule->machine);
+  bool isEarly =
+      !cycles.terms && cycles.constant <= mostEarlyCycles && cpuAllowEarlyStart(schedule, nest);
   cpuAddStep(schedule,
              (CpuStep){CPU_STEP_MAP, cpuWord(schedule, positions), cpuWord(schedule, others),
-                       cpuAddCall(schedule, nest),
-                       .map = {granule, cpuWord(schedule, cpuCycles(nest, schedule->machine))}});
+                       cpuAddCall(schedule, nest), .mayStartEarly = isEarly,
+                       .map = {granule, cpuWord(schedule, cycles)}});
 }
 
 // Is 0 for a nest with a reduction.

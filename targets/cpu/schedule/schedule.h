@@ -3,6 +3,11 @@
 
 #include "targets/cpu/codegen/codegen.h"
 
+// The last step that waits for all before it, and how many buffers there were by then.
+typedef struct CpuLeader {
+  int64_t step, bufferCount;
+} CpuLeader;
+
 typedef struct CpuSchedule {
   ArrayGraph *graph;
   const CpuMachine *machine;
@@ -13,6 +18,7 @@ typedef struct CpuSchedule {
   FX_VECTOR(int64_t) arguments;
   FxText sizes, data;
   int64_t sizeCount;
+  CpuLeader leader;
   FxMap numbers;
 } CpuSchedule;
 
@@ -39,6 +45,9 @@ FxSize cpuSpreadPitch(FxSize length);
 // Returns where the arguments for `nest` start.
 int64_t cpuAddArguments(CpuSchedule *schedule, const ArrayNest *nest);
 CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest);
+// Lets the step that is being made start early, if it needs only inputs and what the steps since
+// the leader compute.
+bool cpuAllowEarlyStart(CpuSchedule *schedule, const ArrayNest *nest);
 void cpuAddStep(CpuSchedule *schedule, CpuStep step);
 
 // transpose.c

@@ -115,6 +115,29 @@ CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest) {
   return (CpuCall){cpuAddNestKernel(schedule->kernels, nest), cpuAddArguments(schedule, nest)};
 }
 
+static bool needsNoLeader(const CpuSchedule *schedule, const ArrayExpr *access) {
+  if (schedule->buffers.items[access->buffer].kind == CPU_BUFFER_WORKSPACE)
+    return access->buffer >= schedule->leader.bufferCount;
+  // An input that has been updated in place has another owner.
+  const ArrayNode *owner = schedule->owners.items[access->buffer];
+  return access->op == ARRAY_LOAD && owner && !owner->operandCount &&
+         schedule->buffers.items[access->buffer].kind != CPU_BUFFER_RESULT;
+}
+
+bool cpuAllowEarlyStart(CpuSchedule *schedule, const ArrayNest *nest) {
+  FX_EACH (expr, nest->exprs)
+    if (arrayIsAccess(*expr) && !needsNoLeader(schedule, *expr))
+      return false;
+  // Buffers stay in the order of their first steps.
+  for (size_t i = schedule->buffers.count;
+       i-- && schedule->buffers.items[i].firstStep > schedule->leader.step;)
+    schedule->buffers.items[i].firstStep = schedule->leader.step;
+  return true;
+}
+
 void cpuAddStep(CpuSchedule *schedule, CpuStep step) {
+  if (!step.mayStartEarly)
+    schedule->leader =
+        (CpuLeader){(int64_t)schedule->steps.count, (int64_t)schedule->buffers.count};
   FX_PUSH(schedule->graph->arena, schedule->steps, step);
 }
