@@ -75,19 +75,18 @@ static MlirAttribute describeArgument(MlirContext context, MlirValue like) {
   return mlirDictionaryAttrGet(context, count, entries);
 }
 
-MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation location,
-                         MlirBlock body, FxValues like, FxValues results) {
-  FxArena scratch = {}, *arena = &scratch;
+MlirOperation fxAddGraph(FxGraphs *graphs, FxArena *scratch, const char *prefix,
+                         MlirLocation location, MlirBlock body, FxValues like, FxValues results) {
   MlirContext context = mlirLocationGetContext(location);
   fxCreateOp(body, (FxNewOp){"fx.output", location, .operandCount = results.count,
                              .operands = results.items});
-  MlirAttribute *arguments = FX_NEW(arena, MlirAttribute, like.count);
+  MlirAttribute *arguments = FX_NEW(scratch, MlirAttribute, like.count);
   for (size_t i = 0; i < like.count; i++)
     arguments[i] = describeArgument(context, like.items[i]);
-  MlirType type = mlirFunctionTypeGet(context, (intptr_t)like.count, fxTypesOf(arena, like),
-                                      (intptr_t)results.count, fxTypesOf(arena, results));
+  MlirType type = mlirFunctionTypeGet(context, (intptr_t)like.count, fxTypesOf(scratch, like),
+                                      (intptr_t)results.count, fxTypesOf(scratch, results));
   MlirNamedAttribute attributes[] = {
-      fxNamed("sym_name", unusedName(graphs, arena, prefix)),
+      fxNamed("sym_name", unusedName(graphs, scratch, prefix)),
       fxNamed("sym_visibility", fxMakeText(context, "private")),
       fxNamed("function_type", mlirTypeAttrGet(type)),
       fxNamed("arg_attrs", mlirArrayAttrGet(context, (intptr_t)like.count, arguments)),
@@ -96,7 +95,6 @@ MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation loca
                                    (FxNewOp){"fx.graph", location, .attributes = attributes,
                                              .attributeCount = FX_COUNT(attributes), .body = body});
   enter(graphs, graph);
-  fxArenaFree(arena);
   return graph;
 }
 

@@ -31,8 +31,8 @@ static inline MlirOperation fxReferencedGraph(const FxGraphs *graphs, MlirOperat
 // Makes a private graph of `body`, which ends here with an output of `results`. The graph is named
 // `prefix`, an underscore and a number. Each argument takes the layout of the value in `like`, and
 // is a weight if that is.
-MlirOperation fxAddGraph(FxGraphs *graphs, const char *prefix, MlirLocation location,
-                         MlirBlock body, FxValues like, FxValues results);
+MlirOperation fxAddGraph(FxGraphs *graphs, FxArena *scratch, const char *prefix,
+                         MlirLocation location, MlirBlock body, FxValues like, FxValues results);
 // Returns a detached `fx.call_module` whose body is `graph`, and whose results have the layouts
 // that they have there. `path` and `className` are strings.
 MlirOperation fxCreateModuleCall(FxArena *arena, MlirAttribute path, MlirAttribute className,

@@ -146,7 +146,7 @@ static MlirOperation copyMembers(FxPassRun *run, const Match *match, FxValues *o
       *fxMapSlot(arena, &copies, mlirOperationGetResult(*member, (intptr_t)i).ptr) =
           (void *)results.items[i].ptr;
   }
-  return fxAddGraph(run->graphs, "chain", location, body, *operands, results);
+  return fxAddGraph(run->graphs, arena, "chain", location, body, *operands, results);
 }
 
 // Returns a detached call that stands for the members.

@@ -123,8 +123,9 @@ static Outcome finish(Driver *driver, MlirOperation call, MlirBlock block, FxVal
     FX_PUSH(run->arena, numbers, fxMakeInteger(run->context, (int64_t)i));
   }
   mlirBlockDetach(block);
-  MlirOperation graph = fxAddGraph(run->graphs, "lowered", mlirOperationGetLocation(call), block,
-                                   fxOperands(run->arena, call), given);
+  MlirOperation graph =
+      fxAddGraph(run->graphs, run->arena, "lowered", mlirOperationGetLocation(call), block,
+                 fxOperands(run->arena, call), given);
   fxSetAttribute(graph, "fx.results",
                  mlirArrayAttrGet(run->context, (intptr_t)numbers.count, numbers.items));
   fxEraseDeadOps(block);

@@ -253,8 +253,8 @@ static void buildHostCall(Outliner *outliner, const FxStage *stage) {
   const char *prefix = fxArenaFormat(&outliner->scratch, "%s_%s", fxGraphName(outliner->graph),
                                      isConstant ? "constant" : "host");
   FxValues inputs = outliner->inputs, results = outliner->results;
-  MlirOperation graph =
-      fxAddGraph(run->graphs, prefix, outliner->location, outliner->body, inputs, results);
+  MlirOperation graph = fxAddGraph(run->graphs, &outliner->scratch, prefix, outliner->location,
+                                   outliner->body, inputs, results);
   MlirNamedAttribute attributes[] = {fxNamed("callee", fxGraphReference(graph)),
                                      fxNamed("constant", mlirUnitAttrGet(run->context))};
   MlirOperation call =

@@ -115,8 +115,8 @@ static MlirAttribute strongestEffect(const Module *module) {
 static MlirOperation gather(FxPassRun *run, const Module *module) {
   MlirLocation location = mlirOperationGetLocation(module->first->op);
   FxExtraction body = fxExtract(run->arena, module->ops);
-  MlirOperation graph =
-      fxAddGraph(run->graphs, "preserved", location, body.body, body.inputs, body.results);
+  MlirOperation graph = fxAddGraph(run->graphs, run->arena, "preserved", location, body.body,
+                                   body.inputs, body.results);
   MlirOperation call = fxCreateModuleCall(run->arena, fxEntry(module->scope, "path"),
                                           fxEntry(module->scope, "class"), graph, body.inputs);
   fxSetAttribute(call, "fx.annotation", commonAnnotation(run->arena, module->ops));

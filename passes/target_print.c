@@ -31,7 +31,7 @@ static void addProgram(FxArena *arena, MlirOperation module, MlirOperation launc
   }
 
   FxGraphs graphs = fxIndexGraphs(arena, module);
-  fxAddGraph(&graphs, "main", location, body, operands, results);
+  fxAddGraph(&graphs, arena, "main", location, body, operands, results);
   MlirOperation graph = mlirBlockGetParentOperation(body);
   fxSetText(graph, "sym_name", "main");
   fxSetAttribute(graph, "sym_visibility", (MlirAttribute){});
