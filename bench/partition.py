@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import random
+import statistics
 import subprocess
 import tempfile
 import time
@@ -125,21 +126,24 @@ def measure_passes(path: Path) -> dict[str, list[float]]:
 
 
 def scale(name: str, count: int) -> None:
+    """Each large run has ten small ones around it, which do as much work and meet as much noise."""
+    small, large = [], []
     with tempfile.TemporaryDirectory() as folder:
-        paths = [write_graph(folder, SHAPES[name], size) for size in (count, 10 * count)]
-        # The sizes take turns, so that both see the same noise from the rest of the machine.
-        turns = [list(map(measure_passes, paths)) for _ in range(3)]
-    small, large = (
-        {stage: min(run[stage] for run in runs) for stage in runs[0]}
-        for runs in zip(*turns, strict=True)
-    )
+        few, many = (write_graph(folder, SHAPES[name], size) for size in (count, 10 * count))
+        for _ in range(3):
+            runs = list(map(measure_passes, [few] * 5 + [many] + [few] * 5))
+            large.append(runs.pop(5))
+            small.append(runs)
     rows = []
-    for stage, (seconds, peak) in small.items():
-        more_seconds, higher_peak = large[stage]
-        times = figure(seconds, 1e3), figure(more_seconds, 1e3), f"{more_seconds / seconds:.1f}x"
+    for stage in large[0]:
+        turns = [[run[stage][0] for run in runs] for runs in small]
+        seconds, peak = min(map(statistics.mean, turns)), small[0][0][stage][1]
+        more_seconds, higher_peak = min(run[stage] for run in large)
+        times = figure(seconds, 1e3), figure(more_seconds, 1e3)
+        growths = (f"{more_seconds / base:.1f}x" for base in (seconds, min(map(min, turns))))
         memory = figure(peak, 1e-6), figure(higher_peak, 1e-6), f"{higher_peak / peak:.1f}x"
-        rows.append([stage, *times, *memory])
-    header = [name, "ms", "ms", "growth", "peak MB", "peak MB", "growth"]
+        rows.append([stage, *times, *growths, *memory])
+    header = [name, "ms", "ms", "growth", "from the quickest run", "peak MB", "peak MB", "growth"]
     table(f"From {count:,} to {10 * count:,} calls", header, rows)
 
 
