@@ -7,7 +7,7 @@
 static constexpr int64_t mostEarlyCycles = 32000;
 static constexpr size_t leastSharedLoads = 9;
 // The sums of a run and what they share fit into 16 registers.
-static constexpr size_t longestRun = 7;
+static constexpr int64_t longestRun = 7;
 
 static void openAxes(ArrayNest *nest, const ArrayNode *node, FxSize *index) {
   for (size_t i = 0; i < node->rank; i++)
@@ -46,50 +46,58 @@ static size_t countLoads(const ArrayNest *nest) {
   return count;
 }
 
-// A nest that stores `node` in runs of `length` along `axis`, which has `count` of them.
-static ArrayNest *storeRuns(ArrayGraph *graph, const ArrayNode *node, const ArrayTensor *into,
-                            size_t axis, FxSize count, int64_t length) {
+// A nest that stores `node` at `index`.
+typedef struct Stored {
+  ArrayNest *nest;
+  const ArrayNode *node;
+  const ArrayTensor *into;
+  const FxSize *index;
+} Stored;
+
+// The same in runs of `length` along the loop that has `depth` others inside it. Returns null if
+// that loop is no whole number of runs, or if a run takes more than `mostLoads`.
+static ArrayNest *storeRuns(Stored single, size_t depth, int64_t length, size_t mostLoads) {
+  const ArrayLoops *loops = &single.nest->groups[ARRAY_BATCH];
+  const ArrayNode *node = single.node;
+  if (depth >= loops->count)
+    return nullptr;
+  size_t axis = 0;
+  while (axis < node->rank &&
+         fxSizeAsAtom(single.index[axis]) != loops->items[loops->count - 1 - depth]->atom)
+    axis++;
   FxSize shape[arrayMostAxes], index[arrayMostAxes];
   memcpy(shape, node->shape, node->rank * sizeof *shape);
-  shape[axis] = count;
+  if (axis == node->rank || !fxSizeDivides(fxNumber(length), node->shape[axis], &shape[axis]))
+    return nullptr;
   ArrayNode runs = {.rank = node->rank, .shape = shape};
-  ArrayNest *nest = arrayNest(graph);
+  ArrayNest *nest = arrayNest(single.nest->graph);
   do {
     openAxes(nest, &runs, index);
     FxSize first = fxSizeMul(index[axis], fxNumber(length));
     for (int64_t i = 0; i < length; i++) {
       index[axis] = fxSizeAdd(first, fxNumber(i));
       ArrayExpr *value = arrayEvaluate(nest, node, index, nullptr);
-      ArrayExpr *store = arrayStore(nest, into, index, value, nullptr);
+      ArrayExpr *store = arrayStore(nest, single.into, index, value, nullptr);
       nest->root = i ? arrayApply(nest, ARRAY_AFTER, nest->root, store) : store;
     }
   } while (arrayRefine(nest));
   arraySortLoops(nest, &nest->groups[ARRAY_BATCH]);
   nest->interleavesStores = true;
-  return nest;
+  return countLoads(nest) <= mostLoads ? nest : nullptr;
 }
 
-// Neighbouring windows share most of their loads, so they are best computed in runs. Tries that
-// along the two loops around the innermost of `single`, which stores `node` at `index`.
-static ArrayNest *shareLoads(ArrayNest *single, const FxSize *index, const ArrayNode *node,
-                             const ArrayTensor *into) {
-  const ArrayLoops *loops = &single->groups[ARRAY_BATCH];
-  size_t loads = countLoads(single);
-  for (size_t n = 0; loads >= leastSharedLoads && n < 2 && n + 1 < loops->count; n++)
-    for (size_t axis = 0; axis < node->rank; axis++) {
-      if (fxSizeAsAtom(index[axis]) != loops->items[loops->count - 2 - n]->atom)
-        continue;
-      for (size_t length = longestRun; length > 1; length--) {
-        FxSize count;
-        if (!fxSizeDivides(fxNumber((int64_t)length), node->shape[axis], &count))
-          continue;
-        ArrayNest *runs = storeRuns(single->graph, node, into, axis, count, (int64_t)length);
-        // Many more loads than one window has would be too many streams for the processor.
-        if (countLoads(runs) <= 2 * loads && 4 * countLoads(runs) <= 3 * length * loads)
-          return runs;
-      }
-    }
-  return single;
+// Neighbouring windows share loads, so they are best computed together: in long runs where they
+// share most, and otherwise in pairs.
+static ArrayNest *shareLoads(Stored single) {
+  size_t loads = countLoads(single.nest);
+  if (loads < leastSharedLoads)
+    return single.nest;
+  ArrayNest *runs = nullptr;
+  for (int64_t length = longestRun; !runs && length > 2; length--)
+    runs = storeRuns(single, 1, length, 2 * loads * cpuMin(length, 5) / 5);
+  for (size_t depth = 2; !runs && depth; depth--)
+    runs = storeRuns(single, depth, 2, 3 * loads / 2);
+  return runs ? runs : single.nest;
 }
 
 // Makes the root of a nest the value of `node`, and sets the index that it has along its loops.
@@ -129,7 +137,7 @@ static const ArrayTensor *computePart(CpuSchedule *schedule, const ArrayNode *no
   if (!into)
     into = cpuAllocateAlong(schedule, nest, &nest->groups[ARRAY_BATCH], whole, index);
   nest->root = arrayStore(nest, into, index, nest->root, nullptr);
-  cpuAddMap(schedule, node == whole ? shareLoads(nest, index, node, into) : nest, 0);
+  cpuAddMap(schedule, node == whole ? shareLoads((Stored){nest, node, into, index}) : nest, 0);
   cpuUndoSwaps(swaps);
   return into;
 }

@@ -126,3 +126,22 @@ def test_inverted_residual_blocks(layout):
         x = torch.randn(2, channels, height, width).contiguous(memory_format=layout)
         shapes = [(wide, channels, 1, 1), (wide, 1, 3, 3), (channels, wide, 1, 1), (channels,)]
         check(block, (x, *(torch.randn(shape) / 4 for shape in shapes)))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_windows_are_computed_in_runs_of_any_length(layout):
+    cases = [(3, 1, 14), (3, 1, 15), (3, 2, 16), (5, 1, 12), (5, 2, 8), (7, 1, 9), (3, 1, 11)]
+    layers = [torch.nn.Conv2d(20, 20, n, stride, n // 2, groups=20) for n, stride, _ in cases]
+    images = [torch.randn(2, 20, n, n).contiguous(memory_format=layout) for *_, n in cases]
+    check(lambda xs: [functional.silu(f(x)) for f, x in zip(layers, xs, strict=True)], (images,))
+
+
+def test_group_norms_and_resampling_between_convolutions():
+    first, last = torch.nn.Conv2d(3, 32, 3, padding=1), torch.nn.Conv2d(64, 16, 1)
+
+    def block(x):
+        x = functional.group_norm(first(x) + 9, 8)
+        wide = [functional.interpolate(x, scale_factor=2, mode=m) for m in ("bilinear", "nearest")]
+        return last(torch.cat(wide, 1))
+
+    check(block, (torch.randn(2, 3, 96, 90),))

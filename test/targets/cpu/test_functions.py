@@ -24,6 +24,14 @@ def test_a_function_is_right_to_a_few_units_in_the_last_place(name):
     assert torch.equal(actual[:2].signbit(), expected[:2].signbit())
 
 
+@pytest.mark.parametrize("name", ["erf", "tanh"])
+def test_a_function_that_saturates_gives_exactly_one(name):
+    x = torch.cat([torch.linspace(10, 200, 999), torch.tensor([3e38, torch.inf])])
+    function = getattr(torch, name)
+    actual = compiled(lambda x: function(torch.stack([x, -x])), strict=True)(x)
+    assert actual.tolist() == [[1] * len(x), [-1] * len(x)]
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_functions_of_two_operands(dtype):
     x = torch.cat([torch.tensor(SPECIAL), torch.randn(60) * 10.0 ** torch.randint(-9, 9, (60,))])

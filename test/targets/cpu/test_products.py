@@ -128,3 +128,20 @@ def test_layers_whose_panels_outgrow_the_cache_or_are_many(threads, thread_count
     for tokens, width, hidden in [(150, 203, 2600), (49, 160, 960), (7, 1000, 333)]:
         weights = torch.randn(hidden, width), torch.randn(width, hidden)
         check(layers, (torch.randn(tokens, width), *weights))
+
+
+@pytest.mark.parametrize("tokens", [5, 8, 11])
+def test_few_tokens_with_any_depth(tokens):
+    shapes = [(1, 70), (6, 3), (7, 66), (50, 129), (301, 515)]
+    layers = [(torch.randn(tokens, depth), torch.randn(rows, depth)) for rows, depth in shapes]
+    layers[-1][1][3, 1] = torch.inf
+    check(lambda layers: [functional.gelu(x @ w.T + 1).sum(1) for x, w in layers[:-1]], (layers,))
+    check(lambda layers: [x @ w.T for x, w in layers], (layers,))
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 70, 93), (1, 3, 70, 93), (70, 93)])
+def test_attention_with_a_large_mask_that_lies_along_the_keys(shape):
+    mask = torch.randn(shape).masked_fill(torch.rand(shape) < 0.3, -torch.inf)
+    mask[..., 5, 1:] -= 90
+    query, (key, value) = torch.randn(2, 3, 70, 16), torch.randn(2, 2, 3, 93, 16)
+    check(lambda *args: functional.scaled_dot_product_attention(*args), (query, key, value, mask))
