@@ -90,11 +90,11 @@ typedef struct CpuTile {
   // tile fetches what lies `prefetchStride` past the elements of `rows` that it reads.
   const char *prefetch;
   int64_t prefetchLines, prefetchStride, prefetchAdvance;
-  // A tile that carries also packs `carriedRows` rows of a later panel that is as wide as its own,
-  // `carryRate` of them in each period, and fetches what lies `carryAhead` past them.
+  // A tile that carries also packs rows of a later panel that is as wide as its own: its bytes
+  // from `carried` to `carryEnd`, `carryRate` in each period. It fetches `carryAhead` past them.
   const char *carryFrom;
   char *carryTo;
-  int64_t carriedRows, carryRate, carryPitch, carryAhead;
+  int64_t carried, carryEnd, carryRate, carryPitch, carryAhead;
   // A tile with an epilogue of its own runs that on its sums if it has a frame, and stores none.
   CpuFrame *frame;
   int64_t row, lane; // Its first, in the whole product.

@@ -33,28 +33,27 @@ static void prefetchLanes(const Tile *tile, Value first) {
     cpuPrefetch(e, cpuAdvance(e, first, cpuIndex(e, at)), CPU_FOR_LATER);
 }
 
-// Packs one period's share, and leaves the rest in the argument for the next period or tile.
-static void carryPeriod(const Tile *tile) {
+// What the loop over periods updates beside the sums.
+enum { PREFETCH, CARRY_FROM, CARRIED, PERIOD_VALUES };
+
+// Packs one period's share.
+static void carryPeriod(const Tile *tile, Value *values) {
   CpuEmitter *e = tile->e;
   FxDtype dtype = tile->shape.dtype;
-  Value left = cpuField(e, offsetof(CpuTile, carriedRows));
-  Value count =
-      cpuIntrinsic(e, "llvm.smin", left, cpuField(e, offsetof(CpuTile, carryRate)), nullptr);
-  cpuSetField(e, offsetof(CpuTile, carriedRows), cpuOp(e, LLVMSub, left, count));
-  CpuFor rows = cpuBeginFor(e, cpuIndex(e, 0), count, nullptr, 0);
-  Value from = cpuPointerField(e, offsetof(CpuTile, carryFrom));
-  Value to = cpuPointerField(e, offsetof(CpuTile, carryTo));
-  Value ahead = cpuField(e, offsetof(CpuTile, carryAhead));
-  prefetchLanes(tile, cpuAdvance(e, from, ahead));
+  Value begin = values[CARRIED], *from = &values[CARRY_FROM];
+  Value end = cpuOp(e, LLVMAdd, begin, cpuField(e, offsetof(CpuTile, carryRate)));
+  end = cpuIntrinsic(e, "llvm.smin", end, cpuField(e, offsetof(CpuTile, carryEnd)), nullptr);
+  values[CARRIED] = end;
+  CpuFor rows = cpuBeginFor(e, begin, end, from, 1);
+  Value to = cpuAdvance(e, cpuPointerField(e, offsetof(CpuTile, carryTo)), rows.index);
+  prefetchLanes(tile, cpuAdvance(e, *from, cpuField(e, offsetof(CpuTile, carryAhead))));
   for (int64_t unit = 0; unit < tile->shape.units; unit++) {
-    Value offset = cpuIndex(e, unit * tile->width), source = cpuElement(e, dtype, from, offset);
+    Value offset = cpuIndex(e, unit * tile->width), source = cpuElement(e, dtype, *from, offset);
     cpuWrite(e, dtype, cpuRead(e, dtype, tile->width, source, nullptr),
              cpuElement(e, dtype, to, offset), nullptr);
   }
-  cpuSetField(e, offsetof(CpuTile, carryFrom),
-              cpuAdvance(e, from, cpuField(e, offsetof(CpuTile, carryPitch))));
-  cpuSetField(e, offsetof(CpuTile, carryTo), cpuAdvance(e, to, tile->lanePitch));
-  cpuEndFor(e, &rows, cpuIndex(e, 1));
+  *from = cpuAdvance(e, *from, cpuField(e, offsetof(CpuTile, carryPitch)));
+  cpuEndFor(e, &rows, tile->lanePitch);
 }
 
 // The offset of position `index` along the rows or the depth. `along` is a stride or a table.
@@ -191,17 +190,26 @@ static void emitOuter(Tile *tile) {
                     : strideField(e, tile->shape.depthStride, offsetof(CpuTile, depthStride));
   int64_t atOnce = tile->shape.kind == CPU_WINDOWS || tile->shape.depthStride ? unrolledSteps : 1;
   Value whole = cpuOp(e, LLVMAnd, tile->depth, cpuIndex(e, -atOnce));
-  tile->sums[tile->sumCount] = cpuPointerField(e, offsetof(CpuTile, prefetch));
-  CpuFor periods = cpuBeginFor(e, cpuIndex(e, 0), tile->depth, tile->sums, tile->sumCount + 1);
-  Value *ahead = &tile->sums[tile->sumCount];
-  prefetchPeriod(e, *ahead);
-  *ahead = cpuAdvance(e, *ahead, cpuField(e, offsetof(CpuTile, prefetchAdvance)));
-  if (tile->shape.supply == CPU_CARRIED)
-    carryPeriod(tile);
+  bool carries = tile->shape.supply == CPU_CARRIED;
+  Value *values = &tile->sums[tile->sumCount];
+  values[PREFETCH] = cpuPointerField(e, offsetof(CpuTile, prefetch));
+  values[CARRY_FROM] = cpuPointerField(e, offsetof(CpuTile, carryFrom));
+  values[CARRIED] = cpuField(e, offsetof(CpuTile, carried));
+  CpuFor periods = cpuBeginFor(e, cpuIndex(e, 0), tile->depth, tile->sums,
+                               tile->sumCount + (carries ? PERIOD_VALUES : 1));
+  prefetchPeriod(e, values[PREFETCH]);
+  values[PREFETCH] =
+      cpuAdvance(e, values[PREFETCH], cpuField(e, offsetof(CpuTile, prefetchAdvance)));
+  if (carries)
+    carryPeriod(tile, values);
   Value end =
       cpuIntrinsic(e, "llvm.smin", cpuOp(e, LLVMAdd, periods.index, period), whole, nullptr);
   emitOuterSteps(tile, periods.index, end, atOnce, along);
   cpuEndFor(e, &periods, period);
+  if (carries) { // The next tile goes on from there.
+    cpuSetField(e, offsetof(CpuTile, carryFrom), values[CARRY_FROM]);
+    cpuSetField(e, offsetof(CpuTile, carried), values[CARRIED]);
+  }
   if (tile->shape.takesPairs)
     addPairs(tile);
   if (atOnce > 1)

@@ -161,6 +161,7 @@ CpuWork cpuDivideMatmul(const CpuStep *step, const CpuMachine *machine, int64_t 
   int64_t panels = isWhole     ? keepResident(step, cpuMostPanels, &work)
                    : isInPlace ? readInPlace(step, machine, &work)
                                : fitToCaches(step, machine, &work);
+  work.fetchesRows = !work.fetchesLanes && !work.carries && !work.isInPlace && !matmul->hasWindows;
   work.laneBlocks = cpuMax(1, cpuCeilDiv(work.panels, cpuMin(cpuMostPanels, panels)));
   chooseChunks(step, threads, !isWhole, &work);
   sizeScratch(step, machine, &work);

@@ -182,7 +182,7 @@ static void runRowBlock(const CpuBlock *block, CpuRange all, CpuAhead *ahead) {
     bool carries = cpuChooseCargo(block, all, depth, &cargo);
     for (CpuRange rows = {.end = all.begin}; rows.end < all.end;) {
       rows = takeRows(rows.end, all.end, matmul->rowGroup);
-      if (!work->fetchesLanes && !work->isInPlace && !matmul->hasWindows)
+      if (work->fetchesRows)
         *ahead = nextRows(block, all, rows, depth);
       char *sums = block->worker->scratch[CPU_SUMS] +
                    (rows.begin - all.begin) * work->sumsPitch * matmul->elementBytes;

@@ -121,15 +121,16 @@ void cpuLoadCargo(CpuCargo *cargo, int64_t panel, CpuTile *tile) {
         cpuMin(cargo->depth.end,
                cargo->begin + cargo->rate * periodCount(block, tile->rowCount, tile->depth));
   }
-  tile->carriedRows = worker->carried.panels >> panel & 1 ? cargo->end - cargo->begin : 0;
-  if (!tile->carriedRows)
+  tile->carried = tile->carryEnd = 0;
+  if (!(worker->carried.panels >> panel & 1))
     return;
   const CpuMatrix *source = &matmul->pack.matrix;
   CpuRange lanes = cpuPanelLanes(block, panel);
   tile->carryFrom = cpuMatrixAt(worker, source, block->batch, lanes.begin, cargo->begin);
-  tile->carryTo =
-      panelMemory(block, panel, true) + (cargo->begin - cargo->depth.begin) * tile->lanePitch;
-  tile->carryRate = cargo->rate;
+  tile->carryTo = panelMemory(block, panel, true);
+  tile->carried = (cargo->begin - cargo->depth.begin) * tile->lanePitch;
+  tile->carryEnd = (cargo->end - cargo->depth.begin) * tile->lanePitch;
+  tile->carryRate = cargo->rate * tile->lanePitch;
   tile->carryPitch = source->depthStride;
   // The tiles fetch the part after theirs.
   int64_t lane = lanes.end, k = cargo->begin;

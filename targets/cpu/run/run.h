@@ -56,7 +56,8 @@ typedef struct CpuWork {
   } next; // The matmul whose weights tiles start to fetch, as they run out of their own.
   bool isInPlace;
   bool isResident;   // The panels of a block are packed over the whole depth.
-  bool fetchesLanes; // Tiles fetch what will be packed, and not rows.
+  bool fetchesLanes; // Tiles fetch what will be packed.
+  bool fetchesRows;  // Or else the next rows, if they have no lanes to see to.
   bool carries;      // Tiles pack the next block, into the other half of the scratch.
 } CpuWork;
 
