@@ -133,17 +133,16 @@ def scale(name: str, count: int) -> None:
         for _ in range(3):
             runs = list(map(measure_passes, [few] * 5 + [many] + [few] * 5))
             large.append(runs.pop(5))
-            small.append(runs)
+            small += runs
     rows = []
     for stage in large[0]:
-        turns = [[run[stage][0] for run in runs] for runs in small]
-        seconds, peak = min(map(statistics.mean, turns)), small[0][0][stage][1]
-        more_seconds, higher_peak = min(run[stage] for run in large)
-        times = figure(seconds, 1e3), figure(more_seconds, 1e3)
-        growths = (f"{more_seconds / base:.1f}x" for base in (seconds, min(map(min, turns))))
+        short, long = ([run[stage][0] for run in runs] for runs in (small, large))
+        peak, higher_peak = small[0][stage][1], large[0][stage][1]
+        times = (figure(statistics.mean(seconds), 1e3) for seconds in (short, long))
+        growths = (f"{pick(long) / pick(short):.1f}x" for pick in (statistics.mean, min))
         memory = figure(peak, 1e-6), figure(higher_peak, 1e-6), f"{higher_peak / peak:.1f}x"
         rows.append([stage, *times, *growths, *memory])
-    header = [name, "ms", "ms", "growth", "from the quickest run", "peak MB", "peak MB", "growth"]
+    header = [name, "mean ms", "mean ms", "growth", "of the best", "peak MB", "peak MB", "growth"]
     table(f"From {count:,} to {10 * count:,} calls", header, rows)
 
 
