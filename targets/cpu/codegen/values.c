@@ -256,6 +256,8 @@ static Value compute(CpuScope *scope, const ArrayExpr *expr) {
   for (size_t i = 0; i < FX_COUNT(operands); i++)
     operands[i] = expr->operands[i] ? cpuValue(scope, expr->operands[i]) : nullptr;
   Value a = operands[0], b = operands[1], c = operands[2];
+  if (expr->op == ARRAY_EXP && expr->integer)
+    return cpuShareOfLargest(e, a);
   switch (expr->op) {
   case ARRAY_CONSTANT:
     return emitConstant(e, expr);
@@ -279,9 +281,6 @@ static Value compute(CpuScope *scope, const ArrayExpr *expr) {
     return cpuChoose(e, a, b, c);
   case ARRAY_MULADD:
     return cpuIntrinsic(e, "llvm.fmuladd", a, b, c);
-  case ARRAY_EXP:
-    return expr->integer ? cpuShareOfLargest(e, a)
-                         : cpuArithmetic(e, ARRAY_EXP, expr->dtype, a, b, nullptr);
   case ARRAY_CAST:
     return cpuEmitCast(e, expr->operands[0]->dtype, expr->dtype, a);
   default:

@@ -116,12 +116,12 @@ CpuCall cpuAddCall(CpuSchedule *schedule, const ArrayNest *nest) {
 }
 
 static bool needsNoLeader(const CpuSchedule *schedule, const ArrayExpr *access) {
-  if (schedule->buffers.items[access->buffer].kind == CPU_BUFFER_WORKSPACE)
+  CpuBufferKind kind = schedule->buffers.items[access->buffer].kind;
+  if (kind == CPU_BUFFER_WORKSPACE)
     return access->buffer >= schedule->leader.bufferCount;
   // An input that has been updated in place has another owner.
   const ArrayNode *owner = schedule->owners.items[access->buffer];
-  return access->op == ARRAY_LOAD && owner && !owner->operandCount &&
-         schedule->buffers.items[access->buffer].kind != CPU_BUFFER_RESULT;
+  return access->op == ARRAY_LOAD && owner && !owner->operandCount && kind != CPU_BUFFER_RESULT;
 }
 
 bool cpuAllowEarlyStart(CpuSchedule *schedule, const ArrayNest *nest) {

@@ -140,11 +140,15 @@ static void jam(const ArrayNest *nest, ArrayLoop *loop, const ArrayExpr *owner) 
 }
 
 void cpuJamLoops(ArrayNest *nest) {
-  FX_EACH (level, nest->levels)
-    if (level + 1 == nest->levels.items + nest->levels.count)
-      jam(nest, level->loops[level->count - 1], nullptr);
+  if (nest->levels.count) {
+    const ArrayLevel *last = &nest->levels.items[nest->levels.count - 1];
+    jam(nest, last->loops[last->count - 1], nullptr);
+  }
+  // The reductions of a map have wide vectors instead.
+  if (!nest->groups[ARRAY_LANES].count)
+    return;
   FX_EACH (expr, nest->exprs)
-    if ((*expr)->op == ARRAY_REDUCE && (*expr)->loops->count && nest->groups[ARRAY_LANES].count)
+    if ((*expr)->op == ARRAY_REDUCE && (*expr)->loops->count)
       jam(nest, (*expr)->loops->items[(*expr)->loops->count - 1], *expr);
 }
 
