@@ -16,7 +16,7 @@ static constexpr double margin = 1.6;
 static constexpr double smallResultBytes = 1 << 20;
 static constexpr double growthBytes = 64 << 20;
 
-// What lies behind a value.
+// What lies behind a value. Those with the same obstacle share one, in which nothing else counts.
 typedef struct History {
   const char *obstacle;     // Why it cannot be folded, or null.
   const FxFlowValue *input; // A tensor input that it depends on, or null.
@@ -28,7 +28,7 @@ typedef struct History {
 
 typedef struct Folder {
   FxPassRun *run;
-  History *histories; // By value.
+  History **histories; // By value.
   FxEffect strongest; // Of the calls so far.
   double growth;
 } Folder;
@@ -81,7 +81,7 @@ static void addWeights(History *total, const History *part) {
 static History historyOfCall(Folder *folder, const FxFlowNode *node) {
   History total = {};
   FX_EACH (input, node->inputs) {
-    const History *part = &folder->histories[(*input)->index];
+    const History *part = folder->histories[(*input)->index];
     total.obstacle = total.obstacle ? total.obstacle : part->obstacle;
     total.input = total.input || !fxIsTensor(*input) ? total.input : part->input;
     total.seconds += part->seconds / (*input)->useCount;
@@ -116,9 +116,16 @@ static void declineMark(FxArena *arena, FxFlowNode *node, const char *why) {
             fxArenaFormat(arena, "it is annotated as a constant, but %s", why));
 }
 
+static void record(Folder *folder, const FxFlowValue *value, History history) {
+  History **slot = &folder->histories[value->index], *last = value->index ? slot[-1] : nullptr;
+  bool isSame =
+      history.obstacle && last && last->obstacle == history.obstacle && last->input == history.input;
+  *slot = isSame ? last : fxArenaCopy(folder->run->arena, &history, sizeof history);
+}
+
 static bool readHistories(Folder *folder, MlirOperation graph, FxFlow *flow) {
   FX_EACH (argument, flow->arguments)
-    folder->histories[argument->index] = historyOfLeaf(argument);
+    record(folder, argument, historyOfLeaf(argument));
   FX_EACH (node, flow->nodes) {
     History history =
         fxIsGetAttr(node) ? historyOfLeaf(node->results.items) : historyOfCall(folder, node);
@@ -128,7 +135,7 @@ static bool readHistories(Folder *folder, MlirOperation graph, FxFlow *flow) {
       declineMark(folder->run->arena, node, history.obstacle);
     }
     FX_EACH (result, node->results)
-      folder->histories[result->index] = history;
+      record(folder, result, history);
   }
   return true;
 }
@@ -176,8 +183,8 @@ static void decide(Folder *folder, FxFlowNode *node) {
   History all = {.obstacle = "it has no result"};
   bool hasFoldedUser = false, hasOtherUser = false, isReturned = false;
   FX_EACH (result, node->results) {
-    all = folder->histories[result->index];
-    hasFoldedUser |= all.hasFoldedUser;
+    all = *folder->histories[result->index];
+    hasFoldedUser |= all.hasFoldedUser && !all.obstacle;
     hasOtherUser |= all.hasOtherUser || result->isOutput;
     isReturned |= result->storage->outputCount > 0;
   }
@@ -193,14 +200,14 @@ static void decide(Folder *folder, FxFlowNode *node) {
       foldCopy(node);
   }
   FX_EACH (input, node->inputs) {
-    folder->histories[(*input)->index].hasFoldedUser |= isFolded || hasFoldedUser;
-    folder->histories[(*input)->index].hasOtherUser |= !isFolded;
+    folder->histories[(*input)->index]->hasFoldedUser |= isFolded || hasFoldedUser;
+    folder->histories[(*input)->index]->hasOtherUser |= !isFolded;
   }
 }
 
 bool fxConstants(FxPassRun *run, MlirOperation graph) {
   FxFlow flow = fxReadFlow(run->arena, graph);
-  Folder folder = {run, FX_NEW(run->arena, History, flow.valueCount)};
+  Folder folder = {run, FX_NEW(run->arena, History *, flow.valueCount)};
   if (!readHistories(&folder, graph, &flow))
     return false;
   FX_EACH_BACKWARD (node, flow)
