@@ -64,14 +64,15 @@ class Executable:
     def graphs(self) -> tuple[str, ...]:
         """The host graphs, for which `run` needs one function each."""
     @property
+    def has_host_calls(self) -> bool:
+        """Whether any of those graphs is not a constant."""
+    @property
     def attributes(self) -> tuple[str, ...]:
         """The attributes of the root that follow the graph's arguments as inputs."""
     def run(
         self, functions: tuple[Callable[..., Any], ...], inputs: list[Any], /
     ) -> tuple[Any, ...]:
         """Empties `inputs`."""
-    def run_launches(self, *inputs: Any) -> tuple[Any, ...]:
-        """For a program without host calls."""
     def run_timed(
         self, functions: tuple[Callable[..., Any], ...], inputs: list[Any], /
     ) -> tuple[tuple[Any, ...], tuple[tuple[str, str, float, float, int, int, bool], ...]]: ...

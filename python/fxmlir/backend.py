@@ -1,6 +1,5 @@
 """The backend that `torch.compile(backend="fxmlir")` finds through the package's entry point."""
 
-import functools
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -17,7 +16,7 @@ from fxmlir.internals.frames import input_names, replay_guards_of_frame
 from fxmlir.internals.tensors import is_batch_of_gradients, tree_leaves
 from fxmlir.internals.tracers import in_forward_differentiation
 from fxmlir.options import Options
-from fxmlir.program import Program, observers
+from fxmlir.program import Program
 from fxmlir.report import graph_breaks
 
 Runner = Callable[[list[Any]], Sequence[Any]]
@@ -49,15 +48,6 @@ def _has_tangent(value: object) -> bool:
     return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
 
 
-def _bypass(native: Callable[..., Any], wrapped: Callable[..., Any]) -> Callable[..., Any]:
-    """On a small model each Python frame of a call counts."""
-
-    def run(*inputs: Any) -> Any:
-        return (wrapped if observers.get() or in_forward_differentiation() else native)(*inputs)
-
-    return run
-
-
 def compile_graph(
     gm: fx.GraphModule, weights: Collection[int], options: Options, must_match: Sequence[str] = ()
 ) -> Runner:
@@ -81,8 +71,8 @@ def compile_graph(
             results.insert(index, value)
         return results
 
-    if not literals and program.without_python:
-        run.bypass = functools.partial(_bypass, program.without_python)  # type: ignore[attr-defined]
+    if not literals and not program.calls_python:
+        run.bypass = program.bypass  # type: ignore[attr-defined]
     return run
 
 

@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from fxmlir import _native, clock
-from fxmlir.internals.operators import without_torch_function
+from fxmlir.internals.operators import call_without_modes, without_torch_function
+from fxmlir.internals.tracers import in_forward_differentiation
 from fxmlir.loader import host_functions
 from fxmlir.options import Options
 from fxmlir.target import Target
@@ -61,9 +62,22 @@ class Program:
         graphs = self._executable.graphs
         self._functions = tuple(host_functions(self.module, root, graphs))
         self._attributes = [operator.attrgetter(name)(root) for name in self._executable.attributes]
-        # Takes the inputs and runs the program, unobserved. Only if that needs no Python.
-        needs_python = graphs or self._attributes or isinstance(options.target, Target)
-        self.without_python = None if needs_python else self._executable.run_launches
+        self.calls_python = self._executable.has_host_calls or isinstance(options.target, Target)
+
+    def bypass(self, wrapped: Callable[..., Any]) -> Callable[..., Any]:
+        """A quicker `wrapped`, which runs this program with gradients and autocast off.
+
+        Unless `calls_python`, those modes only matter when a constant is computed.
+        """
+        run, attributes = self._executable.run, self._attributes
+        functions = tuple(functools.partial(call_without_modes, f) for f in self._functions)
+
+        def run_directly(*inputs: Any) -> Any:
+            if observers.get() or in_forward_differentiation():
+                return wrapped(*inputs)
+            return run(functions, [*inputs, *attributes])
+
+        return run_directly
 
     @functools.cached_property
     def _timed_functions(self) -> tuple[Callable[..., Any], ...]:

@@ -99,10 +99,13 @@ static PyObject *runPlan(FxPlan *plan, void **values, FxRun *run) {
   return results;
 }
 
-// The inputs are in `array`, or else in `list`. That is emptied, so that a tensor is freed after
-// its last use.
-static PyObject *runOn(FxPlan *plan, PyObject *const *array, PyObject *list, Py_ssize_t count,
-                       FxRun run) {
+// Empties the list of inputs, so that a tensor is freed after its last use.
+static PyObject *runWith(FxPlan *plan, PyObject *const *arguments, Py_ssize_t argumentCount,
+                         FxEvent *events) {
+  if (argumentCount != 2 || !PyList_Check(arguments[1]))
+    return PyErr_Format(PyExc_TypeError, "expected the host functions and a list of inputs");
+  PyObject *list = arguments[1];
+  Py_ssize_t count = PyList_Size(list);
   if ((size_t)count != plan->inputCount)
     return PyErr_Format(PyExc_TypeError, "the program has %zu inputs, but was given %zd",
                         plan->inputCount, count);
@@ -112,28 +115,13 @@ static PyObject *runOn(FxPlan *plan, PyObject *const *array, PyObject *list, Py_
   if (!values)
     return PyErr_NoMemory();
   for (Py_ssize_t i = 0; i < count; i++)
-    values[i] = Py_NewRef(list ? PyList_GetItem(list, i) : array[i]);
-  if (list)
-    PyList_SetSlice(list, 0, count, nullptr);
-  PyObject *results = runPlan(plan, values, &run);
+    values[i] = Py_NewRef(PyList_GetItem(list, i));
+  PyList_SetSlice(list, 0, count, nullptr);
+  PyObject *results =
+      runPlan(plan, values, &(FxRun){.call = callFunction, .data = arguments[0], .events = events});
   if (values != few)
     PyMem_Free((void *)values);
   return results;
-}
-
-static PyObject *runWith(FxPlan *plan, PyObject *const *arguments, Py_ssize_t count,
-                         FxEvent *events) {
-  if (count != 2 || !PyList_Check(arguments[1]))
-    return PyErr_Format(PyExc_TypeError, "expected the host functions and a list of inputs");
-  return runOn(plan, nullptr, arguments[1], PyList_Size(arguments[1]),
-               (FxRun){.call = callFunction, .data = arguments[0], .events = events});
-}
-
-static PyObject *runLaunches(PyObject *self, PyObject *const *inputs, Py_ssize_t count) {
-  FxPlan *plan = &((Executable *)self)->plan;
-  if (plan->graphs.count)
-    return PyErr_Format(PyExc_TypeError, "the program has host calls");
-  return runOn(plan, inputs, nullptr, count, (FxRun){});
 }
 
 static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
@@ -176,6 +164,13 @@ static PyObject *getGraphs(PyObject *self, void *) {
   return fxPyTuple(plan->graphs.count, makeText, (const void *)plan->graphs.items);
 }
 
+static PyObject *getHasHostCalls(PyObject *self, void *) {
+  FX_EACH (stage, ((Executable *)self)->plan.stages)
+    if (stage->kind == FX_STAGE_HOST_CALL)
+      Py_RETURN_TRUE;
+  Py_RETURN_FALSE;
+}
+
 static PyObject *getAttributes(PyObject *self, void *) {
   const FxPlan *plan = &((Executable *)self)->plan;
   return fxPyTuple(plan->attributes.count, makeText, (const void *)plan->attributes.items);
@@ -196,13 +191,13 @@ PyType_Spec fxPyExecutableSpec = {
             {Py_tp_methods,
              (PyMethodDef[]){
                  {"run", (PyCFunction)(void (*)())run, METH_FASTCALL, nullptr},
-                 {"run_launches", (PyCFunction)(void (*)())runLaunches, METH_FASTCALL, nullptr},
                  {"run_timed", (PyCFunction)(void (*)())runTimed, METH_FASTCALL, nullptr},
                  {},
              }},
             {Py_tp_getset,
              (PyGetSetDef[]){
                  {"graphs", .get = getGraphs},
+                 {"has_host_calls", .get = getHasHostCalls},
                  {"warnings", .get = getWarnings},
                  {"attributes", .get = getAttributes},
                  {},

@@ -186,6 +186,25 @@ def test_only_a_plain_graph_skips_the_wrappers_of_aot_autograd(function, is_plai
     assert explained(run, x, y)[1].launches == 1
 
 
+def test_constants_skip_the_wrappers_and_are_computed_outside_autocast():
+    class LowRank(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a, self.b = nn.Parameter(torch.randn(8, 2)), nn.Parameter(torch.randn(2, 8))
+
+        def forward(self, x):
+            with torch.autocast("cpu", enabled=False):
+                return x * (self.a @ self.b) + torch.tensor([1.0, 2.0] * 4)
+
+    model, x = LowRank(), torch.randn(8)
+    run = compiled(model)
+    with torch.no_grad(), torch.autocast("cpu"):
+        assert not passes_aot_autograd(run, x)
+        model.a.data += 1
+        torch.testing.assert_close(run(x), model(x))
+        assert placed(explained(run, x)[1], "constant") == ["mm"]
+
+
 def test_a_graph_with_gradients_or_a_change_of_mode_keeps_the_wrappers():
     def switch_off(x):
         torch.set_grad_enabled(False)

@@ -91,3 +91,9 @@ def as_outside_any_operator() -> Iterator[None]:
 def without_torch_function() -> AbstractContextManager[object]:
     """Turns off every `__torch_function__`, and so the cost of the marks in force."""
     return torch._C.DisableTorchFunction()
+
+
+def call_without_modes(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls `function` with gradients, autocast and every `__torch_function__` off."""
+    with without_torch_function(), torch.no_grad(), torch._C._DisableAutocast():
+        return function(*args)
