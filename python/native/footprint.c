@@ -4,8 +4,6 @@
 #include "python/native/torch.h"
 
 static constexpr size_t lineBytes = 64;
-// Any more would push the first out of the second-level cache.
-static constexpr size_t mostLines = 8192;
 
 typedef struct DictLayout {
   PyObject base;
@@ -19,44 +17,44 @@ typedef struct TensorLayout {
   const void *storage, *autograd;
 } TensorLayout;
 
-static void add(FxFootprint *footprint, const void *start, size_t bytes) {
+static void add(FxSurvey *survey, const void *start, size_t bytes) {
   size_t skipped = (uintptr_t)start % lineBytes;
-  for (size_t at = 0; start && at < skipped + bytes; at += lineBytes)
-    FX_PUSH(&footprint->arena, footprint->lines,
-            (const void *)((const char *)start - skipped + at));
+  for (size_t at = 0; start && at < skipped + bytes; at += lineBytes) {
+    const char *line = (const char *)start - skipped + at;
+    void **isListed = fxMapSlot(&survey->scratch, &survey->listed, line);
+    if (!*isListed)
+      FX_PUSH(&survey->footprint->arena, survey->footprint->lines, (const void *)line);
+    *isListed = survey;
+  }
 }
 
-void fxFootprintAddObject(FxFootprint *footprint, PyObject *object) {
-  constexpr size_t wordsBefore = 4;
+static void addEntries(FxSurvey *survey, PyObject *object) {
   constexpr size_t mostEntries = 32;
-  add(footprint, (void **)object - wordsBefore, wordsBefore * sizeof(void *) + sizeof(DictLayout));
-  if (!PyDict_Check(object))
-    return;
   const DictLayout *dict = (const DictLayout *)object;
   size_t count = (size_t)PyDict_Size(object);
+  add(survey, dict, sizeof *dict);
   if (!count || count > mostEntries)
     return;
-  add(footprint, dict->keys, lineBytes + count * 2 * sizeof(void *));
-  add(footprint, dict->values, count * sizeof(void *));
+  add(survey, dict->keys, lineBytes + count * 2 * sizeof(void *));
+  add(survey, dict->values, count * sizeof(void *));
 }
 
-void fxFootprintAddTensor(FxFootprint *footprint, PyObject *tensor) {
-  const TensorLayout *inside = fxTorchImplementation(tensor);
+static void addTensor(FxSurvey *survey, const TensorLayout *inside) {
   // As far into each as the guards and the runtime read.
   enum { TENSOR_BYTES = 192, STORAGE_BYTES = 96, AUTOGRAD_BYTES = 160 };
-  add(footprint, inside, TENSOR_BYTES);
-  add(footprint, inside->storage, STORAGE_BYTES);
-  add(footprint, inside->autograd, AUTOGRAD_BYTES);
+  add(survey, inside, TENSOR_BYTES);
+  add(survey, inside->storage, STORAGE_BYTES);
+  add(survey, inside->autograd, AUTOGRAD_BYTES);
 }
 
-// In order, each page is looked up once.
-void fxFootprintFinish(FxFootprint *footprint) {
-  auto lines = &footprint->lines;
-  size_t kept = fxSortAddresses(lines->items, lines->count);
-  lines->count = kept < mostLines ? kept : mostLines;
-}
-
-void fxFootprintFetch(const FxFootprint *footprint) {
-  FX_EACH (line, footprint->lines)
-    __builtin_prefetch(*line, 0, 2);
+void fxSurveyObject(FxSurvey *survey, PyObject *object) {
+  constexpr size_t wordsBefore = 4;
+  if (PyDict_Check(object)) {
+    addEntries(survey, object);
+    return;
+  }
+  add(survey, (void **)object - wordsBefore, wordsBefore * sizeof(void *) + sizeof(DictLayout));
+  const TensorLayout *inside = fxTorchImplementation(object);
+  if (inside)
+    addTensor(survey, inside);
 }

@@ -6,9 +6,6 @@
 
 #include "python/native/footprint.h"
 
-// How many steps ahead the objects of the last call are fetched into the cache.
-enum { LOOKAHEAD = 12 };
-
 // In the order of `_Kind` in guards.py. Each reads the value `subject`; the first value is the dict
 // of the frame's variables.
 typedef enum Kind : uint32_t {
@@ -37,7 +34,7 @@ typedef struct Step {
   uint32_t subject;
   PyObject *operand; // A reference.
   size_t number;
-  const void *hint; // What it gave last time. Never read through.
+  size_t lineCount; // How much of the footprint is needed by its end.
 } Step;
 
 typedef struct Replay {
@@ -109,7 +106,7 @@ static bool areDistinct(Values *values) {
   return fxSortAddresses((const void **)values->arguments, count) == count;
 }
 
-static bool takeStep(Step *step, Values *values) {
+static bool takeStep(const Step *step, Values *values) {
   PyObject *subject = values->items[step->subject];
   switch (step->kind) {
   case IS:
@@ -138,18 +135,21 @@ static bool takeStep(Step *step, Values *values) {
   default:
     PyObject *value = readValue(step, subject);
     if (value)
-      step->hint = values->items[values->count++] = value;
+      values->items[values->count++] = value;
     return value && (size_t)Py_TYPE(value) == step->number;
   }
 }
 
 static void noteFootprint(Replay *self, const Values *values) {
-  for (size_t i = 0; i < values->count; i++)
-    fxFootprintAddObject(&self->footprint, values->items[i]);
-  for (const Step *step = self->steps; step != self->steps + self->stepCount; step++)
-    if (step->kind == ARGUMENT)
-      fxFootprintAddTensor(&self->footprint, values->items[step->subject]);
-  fxFootprintFinish(&self->footprint);
+  FxSurvey survey = {&self->footprint};
+  PyObject *const *given = values->items;
+  for (Step *step = self->steps; step != self->steps + self->stepCount; step++) {
+    fxSurveyObject(&survey, step->operand);
+    if (step->kind <= DICT)
+      fxSurveyObject(&survey, *++given);
+    step->lineCount = self->footprint.lines.count;
+  }
+  fxArenaFree(&survey.scratch);
 }
 
 static bool takeSteps(Replay *self, PyObject *frame) {
@@ -159,9 +159,8 @@ static bool takeSteps(Replay *self, PyObject *frame) {
   room[0] = frame;
   Values values = {room, room + self->stepCount + 1, .count = 1};
   bool holds = true;
-  fxFootprintFetch(&self->footprint);
-  for (size_t i = 0; holds && i < self->stepCount; i++) {
-    __builtin_prefetch(self->steps[i + LOOKAHEAD].hint);
+  for (size_t i = 0, fetched = 0; holds && i < self->stepCount; i++) {
+    fxFootprintFetch(&self->footprint, &fetched, self->steps[i].lineCount);
     holds = takeStep(&self->steps[i], &values);
   }
   if (holds && !self->footprint.lines.count)
@@ -174,7 +173,7 @@ static bool takeSteps(Replay *self, PyObject *frame) {
 
 static bool readSteps(Replay *self, PyObject *list) {
   size_t count = (size_t)PyList_Size(list), valueCount = 1;
-  self->steps = PyMem_Calloc(count + LOOKAHEAD, sizeof(Step));
+  self->steps = PyMem_Calloc(count, sizeof(Step));
   if (!self->steps)
     return PyErr_NoMemory();
   for (size_t i = 0; i < count; i++) {

@@ -100,7 +100,10 @@ static bool findCodes(void *library, FxError *error) {
 // makes a copy on the heap, which takes longer than all else that an input needs.
 static Handle handleOf(PyObject *tensor) { return (Handle)(tensor + 1); }
 
-const void *fxTorchImplementation(PyObject *tensor) { return *(const void **)handleOf(tensor); }
+const void *fxTorchImplementation(PyObject *object) {
+  bool isTensor = torch.isConnected && PyObject_TypeCheck(object, torch.tensorType);
+  return isTensor ? *(const void **)handleOf(object) : nullptr;
+}
 
 static bool checkTensorObjects(FxError *error) {
   Handle handle = nullptr;

@@ -11,5 +11,5 @@ extern const FxHost fxTorchHost;
 bool fxTorchConnect(FxError *error);
 // PyTorch's own thread pool. A second pool would fight it for the cores.
 void fxTorchThreads(FxParallel **parallel, unsigned *threads);
-// The address of the C++ object behind a tensor, once connected.
-const void *fxTorchImplementation(PyObject *tensor);
+// The address of the C++ object behind a tensor. Null for other objects, and until connected.
+const void *fxTorchImplementation(PyObject *object);
