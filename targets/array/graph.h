@@ -81,8 +81,9 @@ typedef struct ArrayNode {
 } ArrayNode;
 
 typedef struct ArrayConvolution {
-  ArrayNode *input; // With its padding.
-  bool isPlain3x3;  // In two dimensions, with no stride, dilation or groups.
+  ArrayNode *input;      // With its padding.
+  bool isPlain3x3;       // In two dimensions, with no stride, dilation or groups.
+  int64_t innerChannels; // How many channels come last in the depth, or 0 if they come first.
 } ArrayConvolution;
 
 // A node, and the chain of its users up to a stored one.

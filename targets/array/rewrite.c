@@ -220,6 +220,33 @@ static ArrayNode *convolveDepthwise(ArrayGraph *graph, ArrayNode *patches, Array
   return reduceWindow(graph, products, ARRAY_ADD, spatial);
 }
 
+// Where the outputs of a group are too few to fill a vector, its input channels may.
+static bool wantsChannelsInside(const ArrayNode *weight, FxSize outputs) {
+  constexpr int64_t vector = 8;
+  size_t spatial = weight->rank - 2;
+  FxSize channels = weight->shape[1];
+  return spatial <= 3 && !fxSizeIs(fxSizeProduct(weight->shape + 2, spatial), 1) &&
+         !outputs.terms && outputs.constant < vector && !channels.terms &&
+         channels.constant % vector == 0;
+}
+
+// Turns `patches` from [N, G, C, positions, window] into [G, depth, N, positions], and `weight`
+// into [outputs, depth]. The depth is C and then the window, or the window and then C.
+static void orderDepth(ArrayGraph *graph, ArrayNode **patches, ArrayNode **weight,
+                       bool areChannelsInside) {
+  int64_t spatial = (int64_t)(*weight)->rank - 2, channels = areChannelsInside ? 1 + spatial : 1;
+  int64_t ofPatches[arrayMostAxes] = {1}, ofWeight[arrayMostAxes] = {};
+  ofPatches[channels] = 2;
+  ofWeight[channels] = 1;
+  for (int64_t i = 0; i < spatial; i++) {
+    ofPatches[2 + i - areChannelsInside] = 3 + spatial + i;
+    ofWeight[2 + i - areChannelsInside] = 2 + i;
+    ofPatches[3 + spatial + i] = 3 + i;
+  }
+  *patches = arrayTranspose(graph, *patches, ofPatches);
+  *weight = arrayTranspose(graph, *weight, ofWeight);
+}
+
 ArrayNode *arrayConv(ArrayGraph *graph, ArrayNode *x, ArrayNode *weight, FxDtype dtype,
                      const FxSize *shape, int64_t groups, ArrayWindow window) {
   size_t spatial = x->rank - 2;
@@ -235,24 +262,21 @@ ArrayNode *arrayConv(ArrayGraph *graph, ArrayNode *x, ArrayNode *weight, FxDtype
     return arrayReshape(graph, convolveDepthwise(graph, patches, weight, dtype, outputs), x->rank,
                         shape);
 
-  // From [N, G, C, positions, window] to a matrix for each group: [G, C * window, N * positions].
-  int64_t order[arrayMostAxes] = {1, 2};
-  for (size_t i = 0; i < spatial; i++) {
-    order[2 + i] = (int64_t)(3 + spatial + i);
-    order[3 + spatial + i] = (int64_t)(3 + i);
-  }
-  FxSize depth = fxSizeProduct(weight->shape + 1, spatial + 1);
+  FxSize depth = fxSizeProduct(weight->shape + 1, spatial + 1), channels = weight->shape[1];
   FxSize pixels = fxSizeProduct(shape + 2, spatial);
-  patches =
-      arrayTranspose(graph, splitAxis(graph, patches, 1, groupCount, weight->shape[1]), order);
+  bool isSmall = arrayEstimate(pixels) <= largestUnrolledWindow;
+  if (!isSmall && wantsChannelsInside(weight, outputs)) {
+    convolution.isPlain3x3 = false;
+    convolution.innerChannels = channels.constant;
+  }
+  patches = splitAxis(graph, patches, 1, groupCount, channels);
+  orderDepth(graph, &patches, &weight, convolution.innerChannels);
   patches =
       arrayReshape(graph, patches, 3, (FxSize[]){groupCount, depth, fxSizeMul(shape[0], pixels)});
   weight = arrayReshape(graph, weight, 3, (FxSize[]){groupCount, outputs, depth});
   // Few positions of a large window are the mark of a weight's gradient.
-  bool isSmall = arrayEstimate(pixels) <= largestUnrolledWindow;
   bool isDeep =
       isSmall && arrayEstimate(fxSizeProduct(window.extents, spatial)) > largestUnrolledWindow;
-  FxSize channels = fxSizeFloorDiv(x->shape[1], groupCount);
   int64_t pieces = isDeep ? pieceCount(depth, channels, *window.extents) : 1;
   ArrayNode *product = isSmall && groups > 1 && fxSizeIs(outputs, 1)
                            ? sumProducts(graph, weight, patches, dtype)

@@ -63,9 +63,8 @@ constexpr int64_t cpuRetry = -1;
 typedef void CpuKernel(CpuFrame *frame);
 
 typedef enum CpuTileKind : int64_t {
-  CPU_OUTER,   // sums[row][lane] (+)= rows[row][k] * lanes[k][lane], with lanes in vectors
-  CPU_WINDOWS, // The same, with offsets from tables in place of the strides of `rows`.
-  CPU_DOT,     // sums[lane][row] (+)= rows[row][k] * lanes[lane][k], with k in vectors
+  CPU_OUTER, // sums[row][lane] (+)= rows[row][k] * lanes[k][lane], with lanes in vectors
+  CPU_DOT,   // sums[lane][row] (+)= rows[row][k] * lanes[lane][k], with k in vectors
 } CpuTileKind;
 
 // What tiles can do to bring in their lanes.
@@ -85,7 +84,7 @@ typedef struct CpuTile {
   int64_t rowCount; // A low tile with more rows repeats the last, and writes their sums too.
   int64_t depth, accumulates;
   int64_t rowStride, depthStride, lanePitch, sumPitch;
-  const int64_t *rowOffsets, *depthOffsets;
+  const int64_t *rowOffsets, *depthOffsets; // For windows, in place of the strides of `rows`.
   // For each period of depth, fetches some lines `prefetchStride` apart and then advances. A dot
   // tile fetches what lies `prefetchStride` past the elements of `rows` that it reads.
   const char *prefetch;

@@ -13,6 +13,7 @@ typedef struct CpuTileShape {
   FxDtype rowDtype, dtype; // Of the operand read in place; and of the lanes and the sums.
   int64_t rows, units;
   CpuTileKind kind;
+  int64_t hasWindows;
   CpuSupply supply;
   int64_t rowStride, depthStride, lanePitch; // Those of every CpuTile that it gets, or 0.
   int64_t isFull;                            // It never gets fewer rows than it has.

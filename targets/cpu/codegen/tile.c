@@ -56,10 +56,17 @@ static void carryPeriod(const Tile *tile, Value *values) {
   cpuEndFor(e, &rows, tile->lanePitch);
 }
 
+// How the depth is walked: by a stride, or by a table.
+static Value alongDepth(const Tile *tile) {
+  return tile->shape.hasWindows
+             ? cpuPointerField(tile->e, offsetof(CpuTile, depthOffsets))
+             : strideField(tile->e, tile->shape.depthStride, offsetof(CpuTile, depthStride));
+}
+
 // The offset of position `index` along the rows or the depth. `along` is a stride or a table.
 static Value offsetOf(const Tile *tile, Value along, Value index) {
   CpuEmitter *e = tile->e;
-  return tile->shape.kind == CPU_WINDOWS
+  return tile->shape.hasWindows
              ? cpuRead(e, FX_I64, 1, cpuElement(e, FX_I64, along, index), nullptr)
              : cpuOp(e, LLVMMul, index, along);
 }
@@ -185,10 +192,8 @@ static void emitOuterSteps(Tile *tile, Value begin, Value end, int64_t atOnce, V
 static void emitOuter(Tile *tile) {
   CpuEmitter *e = tile->e;
   Value period = cpuIndex(e, cpuPrefetchPeriod);
-  Value along = tile->shape.kind == CPU_WINDOWS
-                    ? cpuPointerField(e, offsetof(CpuTile, depthOffsets))
-                    : strideField(e, tile->shape.depthStride, offsetof(CpuTile, depthStride));
-  int64_t atOnce = tile->shape.kind == CPU_WINDOWS || tile->shape.depthStride ? unrolledSteps : 1;
+  Value along = alongDepth(tile);
+  int64_t atOnce = tile->shape.hasWindows || tile->shape.depthStride ? unrolledSteps : 1;
   Value whole = cpuOp(e, LLVMAnd, tile->depth, cpuIndex(e, -atOnce));
   bool carries = tile->shape.supply == CPU_CARRIED;
   Value *values = &tile->sums[tile->sumCount];
@@ -221,6 +226,7 @@ static void emitDotSteps(Tile *tile, Value begin, Value end, bool isMasked) {
   CpuEmitter *e = tile->e;
   CpuTileShape shape = tile->shape;
   Value ahead = cpuField(e, offsetof(CpuTile, prefetchStride)), units[cpuMostUnits];
+  Value along = alongDepth(tile);
   CpuFor steps = cpuBeginFor(e, begin, end, tile->sums, tile->sumCount);
   Value k = steps.index;
   Value mask = isMasked ? cpuFirstLanes(e, cpuOp(e, LLVMSub, end, k), tile->width) : nullptr;
@@ -228,9 +234,10 @@ static void emitDotSteps(Tile *tile, Value begin, Value end, bool isMasked) {
     Value lane = cpuAdvanceBy(e, tile->lanes, cpuIndex(e, unit), tile->lanePitch);
     units[unit] = cpuRead(e, shape.dtype, tile->width, cpuElement(e, shape.dtype, lane, k), mask);
   }
+  Value offset = offsetOf(tile, along, k);
   for (int64_t row = 0; row < shape.rows; row++) {
-    Value address = cpuElement(e, shape.rowDtype, tile->rows[row], k);
-    if (!isMasked)
+    Value address = cpuAdvance(e, tile->rows[row], offset);
+    if (!isMasked && !shape.hasWindows)
       cpuPrefetch(e, cpuAdvance(e, address, ahead), CPU_FOR_LATER);
     Value elements = cpuRead(e, shape.rowDtype, tile->width, address, mask);
     accumulate(tile, row, cpuEmitCast(e, shape.rowDtype, shape.dtype, elements), units);
@@ -267,9 +274,8 @@ void cpuEmitTile(CpuEmitter *e, CpuTileShape shape) {
   tile.lanePitch = strideField(e, shape.lanePitch, offsetof(CpuTile, lanePitch));
   tile.depth = cpuField(e, offsetof(CpuTile, depth));
   Value first = cpuPointerField(e, offsetof(CpuTile, rows));
-  Value along = shape.kind == CPU_WINDOWS
-                    ? cpuPointerField(e, offsetof(CpuTile, rowOffsets))
-                    : strideField(e, shape.rowStride, offsetof(CpuTile, rowStride));
+  Value along = shape.hasWindows ? cpuPointerField(e, offsetof(CpuTile, rowOffsets))
+                                 : strideField(e, shape.rowStride, offsetof(CpuTile, rowStride));
   Value last = cpuOp(e, LLVMSub, cpuField(e, offsetof(CpuTile, rowCount)), cpuIndex(e, 1));
   for (int64_t row = 0; row < shape.rows; row++) {
     Value index = cpuIndex(e, row);

@@ -30,6 +30,11 @@ void cpuRunDots(const CpuWorker *worker, const CpuStep *step, int64_t lanes, Cpu
                   .lanePitch = packedPitch(step) * matmul->elementBytes,
                   .sumPitch = cpuDotSums * matmul->elementBytes,
                   .prefetchStride = 2 * cpuDotRows * matrix->stride};
+  int64_t rowOffsets[cpuDotSums];
+  if (matmul->hasWindows) {
+    cpuListOffsets(&matmul->rowWalk, rows, rowOffsets);
+    tile.depthOffsets = (const int64_t *)worker->scratch[CPU_PACKED];
+  }
   for (int64_t panels = cpuCeilDiv(lanes, matmul->dots.mostUnits), panel = 0; panel < panels;
        panel++) {
     CpuRange part = cpuShare(lanes, 1, panel, panels);
@@ -38,6 +43,7 @@ void cpuRunDots(const CpuWorker *worker, const CpuStep *step, int64_t lanes, Cpu
     tile.lanes = worker->scratch[CPU_SCORES] + part.begin * tile.lanePitch;
     tile.sums = worker->scratch[CPU_TOTALS] + part.begin * tile.sumPitch;
     for (tile.rowCount = cpuLength(rows); tile.rowCount > 0; tile.rowCount -= cpuDotRows) {
+      tile.rowOffsets = rowOffsets + cpuLength(rows) - tile.rowCount;
       kernel(&tile);
       tile.rows += cpuDotRows * tile.rowStride;
       tile.sums += cpuDotRows * matmul->elementBytes;
@@ -54,6 +60,8 @@ static CpuWork divide(const CpuStep *step, const CpuMachine *machine, int64_t th
   CpuWork work = {.taskCount = cpuTaskCount(cycles, step->batch * granules, threads)};
   work.rowChunks = cpuCeilDiv(work.taskCount, step->batch);
   cpuSizeDots(step, step->lanes, &work);
+  work.scratchBytes[CPU_PACKED] =
+      step->matmul.hasWindows * product->depth * (int64_t)sizeof(int64_t);
   return work;
 }
 
@@ -66,6 +74,9 @@ static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorke
     int64_t batch = chunk / work->rowChunks;
     frame->ranges[ARRAY_BATCH] = (CpuRange){batch, batch + 1};
     frame->ranges[ARRAY_LANES] = (CpuRange){0, step->lanes};
+    if (matmul->hasWindows && worker->packedStep != step)
+      cpuListOffsets(&matmul->depthWalk, (CpuRange){0, matmul->product.depth},
+                     (int64_t *)worker->scratch[CPU_PACKED]);
     if (!cpuHasPacked(worker, step, batch))
       cpuPackDots(worker, step, frame->ranges[ARRAY_LANES]);
     CpuRange rows =

@@ -12,16 +12,6 @@ static bool hasLeftovers(const CpuBlock *block) {
   return block->work->leftovers && block->lanes.end == block->step->lanes;
 }
 
-static void listOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets) {
-  for (int64_t position = positions.begin, run = cpuMax(1, walk->extents[0]);
-       position < positions.end;) {
-    int64_t offset = cpuWalkOffset(walk, position);
-    int64_t end = cpuMin(positions.end, cpuRoundUp(position + 1, run));
-    for (; position < end; position++, offset += walk->strides[0])
-      *offsets++ = offset;
-  }
-}
-
 static int64_t tileCount(const CpuBlock *block, int64_t rows) {
   const CpuTiles *tiles = &block->step->matmul.product.tiles;
   int64_t height = tiles->tall[block->work->packedPitch / tiles->unit].rows;
@@ -114,7 +104,7 @@ static void multiply(const CpuBlock *block, CpuRange rows, CpuRange depth, char 
                   .sumPitch = work->sumsPitch * bytes};
   worker->frame.arguments = worker->arguments + block->step->call.arguments;
   if (matmul->hasWindows) {
-    listOffsets(&matmul->rowWalk, rows, rowOffsets);
+    cpuListOffsets(&matmul->rowWalk, rows, rowOffsets);
     tile.depthOffsets = (const int64_t *)worker->scratch[CPU_SCORES] + depth.begin;
   }
   for (int64_t i = 0; i < cpuLength(block->panels); i++) {
@@ -211,8 +201,8 @@ static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, bo
   cpuOpenBlock(&block, number);
   worker->frame.ranges[ARRAY_BATCH] = (CpuRange){block.batch, block.batch + 1};
   if (step->matmul.hasWindows && worker->packedStep != step)
-    listOffsets(&step->matmul.depthWalk, (CpuRange){0, product->depth},
-                (int64_t *)worker->scratch[CPU_SCORES]);
+    cpuListOffsets(&step->matmul.depthWalk, (CpuRange){0, product->depth},
+                   (int64_t *)worker->scratch[CPU_SCORES]);
   if (!cpuHasPacked(worker, work->packer, number))
     prepare(&block);
 

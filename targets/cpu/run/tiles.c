@@ -3,6 +3,16 @@
 // More lines than this in a period would only wait for each other.
 static constexpr int64_t mostPrefetches = cpuPrefetchPeriod;
 
+void cpuListOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets) {
+  for (int64_t position = positions.begin, run = cpuMax(1, walk->extents[0]);
+       position < positions.end;) {
+    int64_t offset = cpuWalkOffset(walk, position);
+    int64_t end = cpuMin(positions.end, cpuRoundUp(position + 1, run));
+    for (; position < end; position++, offset += walk->strides[0])
+      *offsets++ = offset;
+  }
+}
+
 void cpuPackPanel(CpuWorker *worker, const CpuPack *pack, CpuPanel panel, CpuRange lanes,
                   CpuRange depth) {
   CpuFrame *frame = &worker->frame;

@@ -38,6 +38,8 @@ static inline bool cpuHasPacked(CpuWorker *worker, const CpuStep *step, int64_t 
 
 // tiles.c
 
+void cpuListOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets);
+
 // Where some lanes go: with a row for each step of depth, or if `isDot` for each lane.
 typedef struct CpuPanel {
   char *memory;

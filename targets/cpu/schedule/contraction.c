@@ -160,7 +160,7 @@ CpuTiles cpuTiles(CpuSchedule *schedule, CpuTileShape shape, FxSize rows, FxSize
   for (shape.units = least; shape.units <= most; shape.units++) {
     // Wider vectors repeat an element within the multiplication, which costs no instruction.
     shape.takesPairs = shape.units == 1 && machine->vectorBytes == 32 && shape.dtype == FX_F32 &&
-                       shape.rowDtype == FX_F32 && shape.kind == CPU_OUTER &&
+                       shape.rowDtype == FX_F32 && !isDot && !shape.hasWindows &&
                        shape.supply == CPU_GIVEN && shape.depthStride == sizeof(float);
     int64_t tall = isDot ? cpuDotRows : outerRows(machine, shape.units + shape.takesPairs);
     bool isOne = !isDot && !rows.terms && rows.constant <= cpuMax(tall, lowRows);

@@ -32,6 +32,22 @@ static bool areWindows(const ArrayNode *matmul, CpuPlacement placement) {
   return matmul->convolution && placement.operand.areLanesLast;
 }
 
+// Whether each vector of depth lies in one piece.
+static bool hasWholeVectors(const CpuSchedule *schedule, CpuPlacement rows, FxDtype dtype) {
+  const ArrayLoops *depth = &rows.nest->groups[ARRAY_ROWS];
+  return rows.isWalked && fxSizeIs(rows.depthStride, 1) &&
+         (rows.isStrided ||
+          (depth->count && fxSizeDivides(fxNumber(cpuLanes(schedule->machine, dtype)),
+                                         depth->items[depth->count - 1]->extent, &(FxSize){})));
+}
+
+// Windows do once `storeInput` has put their channels last.
+static bool suitsDots(const CpuSchedule *schedule, const ArrayNode *matmul, CpuPlacement rows) {
+  int64_t run = areWindows(matmul, rows) ? matmul->convolution->innerChannels : 0;
+  return (run && run % cpuLanes(schedule->machine, FX_F32) == 0) ||
+         (rows.isStrided && fxSizeIs(rows.depthStride, 1));
+}
+
 // How many lanes dot tiles take. The few past the last whole vector are cheaper that way.
 static FxSize dotLanes(const CpuSchedule *schedule, const Form *form, FxDtype dtype) {
   FxSize lanes = cpuLaneExtent(form->lanes.operand);
@@ -57,7 +73,7 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form,
   bool isDepthContiguous = fxSizeIs(form->rows.depthStride, 1);
   double cycles = form->rows.isWalked || areWindows(matmul, form->rows) ? 0 : rows * depth * 0.5;
   if (form->isDot) {
-    if (!form->rows.isStrided || !isDepthContiguous || cpuLaneExtent(form->lanes.operand).terms ||
+    if (!suitsDots(schedule, matmul, form->rows) || cpuLaneExtent(form->lanes.operand).terms ||
         lanes >= vector)
       return INFINITY;
     return rows * lanes * dotCycles(depth, vector) +
@@ -124,9 +140,11 @@ static void storeInput(CpuSchedule *schedule, ArrayNode *input) {
 }
 
 // Finds the rows where they lie, after a step that stores them if need be.
-static CpuMatrix placeRows(CpuSchedule *schedule, const ArrayNode *matmul, CpuPlacement rows,
+static CpuMatrix placeRows(CpuSchedule *schedule, const ArrayNode *matmul, const Form *form,
                            CpuStep *step) {
-  if (!rows.isWalked && areWindows(matmul, rows)) {
+  CpuPlacement rows = form->rows;
+  bool isReadable = form->isDot ? hasWholeVectors(schedule, rows, matmul->dtype) : rows.isWalked;
+  if (!isReadable && areWindows(matmul, rows)) {
     storeInput(schedule, matmul->convolution->input);
     rows = cpuPlace(schedule, rows.operand);
   }
@@ -178,7 +196,7 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   CpuStep step = {form->isDot ? CPU_STEP_DOTS : CPU_STEP_MATMUL,
                   cpuWord(schedule, fxSizeProduct(matmul->shape, matmul->rank - 2)),
                   cpuWord(schedule, lanes)};
-  CpuMatrix matrix = placeRows(schedule, matmul, form->rows, &step);
+  CpuMatrix matrix = placeRows(schedule, matmul, form, &step);
   const ArrayNest *nest = cpuEpilogue(schedule, epilogue, &step);
   step.matmul.finishesInTiles =
       !form->isDot && !step.isTurned &&
@@ -193,7 +211,7 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   step.matmul.areLanesInput = !form->isDot && isInput(schedule, form->lanes);
   step.matmul.supply = chooseSupply(schedule, form, dtype);
   CpuTileShape outer = {.dtype = dtype,
-                        .kind = step.matmul.hasWindows ? CPU_WINDOWS : CPU_OUTER,
+                        .hasWindows = step.matmul.hasWindows,
                         .supply = step.matmul.supply,
                         .epilogue = step.matmul.finishesInTiles ? nest : nullptr};
   // A few rows leave registers for more lanes.
@@ -205,7 +223,9 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   step.matmul.product = cpuProduct(schedule, form->rows.operand, matrix,
                                    dots.terms ? lanes : fxSizeSub(lanes, dots), outer);
   if (!fxSizeIs(dots, 0)) {
-    CpuTileShape shape = {form->rows.operand.node->dtype, dtype, .kind = CPU_DOT};
+    FxDtype stored = form->rows.operand.node->dtype;
+    CpuTileShape shape = {stored, dtype, .kind = CPU_DOT, step.matmul.hasWindows,
+                          .depthStride = (int64_t)fxDtypeBytes(stored)};
     step.matmul.dots = cpuTiles(schedule, shape, rows, dots);
     step.matmul.dotPack = cpuPack(schedule, form->lanes, dtype, true);
   }

@@ -51,6 +51,39 @@ def test_chains_of_convolutions(seed, thread_count):
 @pytest.mark.parametrize(
     "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 30))]
 )
+def test_convolutions_with_few_outputs(seed, thread_count):
+    draw, layers, inputs = random.Random(seed), [], []
+    thread_count(draw.choice([1, 2, 5]))
+    for _ in range(6):
+        axes, groups = draw.choice([1, 2, 2, 3]), draw.choice([1, 1, 3])
+        channels = groups * draw.choice([8, 16, 48, 128])
+        dtype = draw.choice([torch.float32] * 3 + [torch.float64, torch.bfloat16])
+        layer = getattr(torch.nn, f"Conv{axes}d")(
+            channels,
+            groups * draw.randint(1, 7),
+            [draw.randint(1, 3) for _ in range(axes)],
+            draw.choice([1, 1, 2]),
+            padding=draw.choice([0, 1]),
+            dilation=draw.choice([1, 2]),
+            groups=groups,
+            dtype=dtype,
+        )
+        extents = [draw.randint(0, 4) + [130, 20, 11][axes - 1] for _ in range(axes)]
+        x = torch.randn(draw.choice([1, 2]), *extents, channels, dtype=dtype).movedim(-1, 1)
+        layers.append(layer)
+        inputs.append(x if draw.random() < 0.5 else x.contiguous())
+    check(lambda xs: [layer(x) for layer, x in zip(layers, xs, strict=True)], (inputs,))
+
+
+def test_few_outputs_from_scattered_channels_and_from_any_image():
+    layer = torch.nn.Conv2d(16, 2, 3)
+    check(lambda x: layer(x[..., :4].flatten(-2).movedim(-1, 1)), (torch.randn(1, 14, 19, 4, 5),))
+    check(layer, (torch.randn(2, 16, 14, 19),), (torch.randn(3, 16, 4, 5),))
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 30))]
+)
 def test_transposed_convolutions(seed):
     draw, layers, inputs = random.Random(seed), [], []
     for _ in range(6):
