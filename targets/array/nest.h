@@ -40,9 +40,8 @@ typedef struct ArrayLoops {
 // guard) is the condition, and fails where that is false: as a bad index, or with `integer` if that
 // is not 0. ARRAY_AFTER(value, other) is the value, once the other has been computed too.
 // ARRAY_REDUCE(value) runs over `loops`; combining by ARRAY_GT is a maximum that passes over NaN.
-// ARRAY_SCAN also stores each partial result. ARRAY_EXP with `integer` set has no positive operand,
-// and may give 0 for a denormal.
-// A guard may be null.
+// ARRAY_SCAN also stores each partial result, cast to its own dtype. ARRAY_EXP with `integer` set
+// has no positive operand, and may give 0 for a denormal. A guard may be null.
 typedef struct ArrayExpr {
   ArrayOpcode op, combine;
   FxDtype dtype;

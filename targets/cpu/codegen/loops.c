@@ -32,9 +32,15 @@ static void hoistFrom(CpuScope *scope, const ArrayExpr *expr) {
 static Value combine(CpuEmitter *e, const ArrayExpr *reduction, Value total, Value value) {
   if (reduction->combine == ARRAY_GT)
     return cpuChoose(e, cpuCompareReal(e, LLVMRealOGT, value, total), value, total);
-  FxDtype dtype =
-      reduction->dtype == FX_F16 || reduction->dtype == FX_BF16 ? FX_F32 : reduction->dtype;
+  FxDtype dtype = reduction->operands[0]->dtype;
+  dtype = dtype == FX_F16 || dtype == FX_BF16 ? FX_F32 : dtype;
   return cpuArithmetic(e, reduction->combine, dtype, total, value, nullptr);
+}
+
+static Value finish(CpuEmitter *e, const ArrayExpr *reduction, Value total) {
+  FxDtype dtype = reduction->operands[0]->dtype;
+  total = cpuRound(e, dtype, total);
+  return dtype == reduction->dtype ? total : cpuEmitCast(e, dtype, reduction->dtype, total);
 }
 
 static void emitInnermost(CpuScope *scope, Inside inside) {
@@ -50,7 +56,7 @@ static void emitInnermost(CpuScope *scope, Inside inside) {
   bool isFolded = scope->mask && !(reduction->uses & scope->vector->bit);
   *inside.total = isFolded ? cpuChoose(e, scope->mask, total, *inside.total) : total;
   if (reduction->op == ARRAY_SCAN)
-    cpuEmitStore(scope, reduction, cpuRound(e, reduction->dtype, total), nullptr);
+    cpuEmitStore(scope, reduction, finish(e, reduction, total), nullptr);
 }
 
 typedef struct Mark {
@@ -118,7 +124,7 @@ static void emitLoop(CpuScope *scope, const ArrayLoop *loop, Value begin, Value 
   CpuEmitter *e = scope->e;
   hoistFrom(scope, inside.expr);
   if (loop->width > 1) {
-    cpuFetchRows(scope, loop);
+    cpuFetchRows(scope, loop, begin);
     cpuAimGuardedLoads(scope, loop);
   }
   if (loop->jam > 1)
@@ -189,12 +195,12 @@ Value cpuEmitReduction(CpuScope *scope, const ArrayExpr *reduction) {
     levels[i] = (ArrayLevel){&loops->items[i], 1, ARRAY_GROUPS};
     folded *= loops->items[i]->width;
   }
-  ArrayNode identity = arrayIdentity(
-      reduction->combine == ARRAY_GT ? ARRAY_MAX : reduction->combine, reduction->dtype);
-  Value total =
-      LLVMConstNull(cpuType(e, reduction->dtype, scope->vector ? scope->vector->width : folded));
-  total = fxDtypeIsFloat(reduction->dtype) ? cpuReal(total, identity.real)
-                                           : cpuInteger(total, identity.integer);
+  FxDtype dtype = reduction->operands[0]->dtype;
+  ArrayNode identity =
+      arrayIdentity(reduction->combine == ARRAY_GT ? ARRAY_MAX : reduction->combine, dtype);
+  Value total = LLVMConstNull(cpuType(e, dtype, scope->vector ? scope->vector->width : folded));
+  total =
+      fxDtypeIsFloat(dtype) ? cpuReal(total, identity.real) : cpuInteger(total, identity.integer);
   emitLevels(scope, (Inside){levels, loops->count, reduction->operands[0], reduction, &total});
 
   for (unsigned half = folded / 2; half; half /= 2) {
@@ -205,7 +211,7 @@ Value cpuEmitReduction(CpuScope *scope, const ArrayExpr *reduction) {
     }
     total = combine(e, reduction, low, high);
   }
-  return cpuRound(e, reduction->dtype, total);
+  return finish(e, reduction, total);
 }
 
 static CpuScope openScope(CpuEmitter *e, const ArrayNest *nest) {

@@ -43,13 +43,14 @@ static CpuScope lookAhead(CpuScope *scope, const ArrayLoop *loop) {
   return later;
 }
 
-void cpuFetchRows(CpuScope *scope, const ArrayLoop *lanes) {
+void cpuFetchRows(CpuScope *scope, const ArrayLoop *lanes, Value begin) {
   const ArrayNest *nest = scope->nest;
   CpuScope later = {};
   FX_EACH (expr, nest->exprs) {
     if (!nest->ahead.rows || !readsPickedRows(nest, *expr, lanes))
       continue;
     later = later.e ? later : lookAhead(scope, nest->ahead.rows);
+    later.indices[lanes - nest->loops] = begin;
     Value row = cpuFirstElement(&later, *expr);
     double bytes = arrayEstimate(lanes->extent) * (double)fxDtypeBytes((*expr)->dtype);
     for (int64_t at = 0; at < rowBytes && (double)at < bytes; at += cpuCacheLine)

@@ -33,7 +33,7 @@ void cpuEmitStore(CpuScope *scope, const ArrayExpr *access, Value value, Value g
 // prefetch.c
 // For an access whose lanes lie side by side from `first` on.
 void cpuFetchAhead(CpuScope *scope, const ArrayExpr *access, Value first, bool isLoad);
-// Before the vector loop `lanes`.
-void cpuFetchRows(CpuScope *scope, const ArrayLoop *lanes);
+// Before the vector loop `lanes`, which starts at `begin`.
+void cpuFetchRows(CpuScope *scope, const ArrayLoop *lanes, Value begin);
 // loops.c
 Value cpuEmitReduction(CpuScope *scope, const ArrayExpr *reduction);

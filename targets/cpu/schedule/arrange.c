@@ -63,6 +63,8 @@ void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet orde
   arrayMoveInside(loops, ~outer);
   if (nest->ahead.loop && loops->count > 1)
     nest->ahead.rows = loops->items[loops->count - 2];
+  if (ordered) // What lies past a row is not what a scatter stores next.
+    nest->ahead.loop = nullptr;
 
   size_t shared = 0;
   for (double positions = 1;

@@ -67,17 +67,14 @@ static ArrayNest *softmax(CpuSchedule *schedule, const ArrayNode *attention, FxD
   return nest;
 }
 
-// A mask mostly lies along the keys, and is then transposed first.
+// A mask mostly lies along the keys, and is then transposed first. It stays so for later layers.
 static ArrayNest *arrangedSoftmax(CpuSchedule *schedule, const ArrayNode *attention,
                                   FxDtype dtype) {
   ArrayNest *nest = softmax(schedule, attention, dtype);
   const ArrayLoops *queries = &nest->groups[ARRAY_LANES];
-  CpuSwaps swaps = queries->count
-                       ? cpuTransposeOperands(schedule, nest, queries->items[queries->count - 1])
-                       : (CpuSwaps){};
-  if (swaps.count)
+  if (queries->count &&
+      cpuTransposeOperands(schedule, nest, queries->items[queries->count - 1]).count)
     nest = softmax(schedule, attention, dtype);
-  cpuUndoSwaps(swaps);
   cpuArrangeBlock(nest, schedule->machine, cpuLanes(schedule->machine, dtype), 0);
   return nest;
 }

@@ -192,9 +192,18 @@ const ArrayTensor *cpuScheduleScatter(CpuSchedule *schedule, const ArrayNode *no
   return into;
 }
 
-const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *node,
+bool cpuIsLeftToCast(const ArrayGraph *graph, const ArrayNode *node) {
+  if (node->op != ARRAY_SCAN || node->userCount != 1 || node->isResult)
+    return false;
+  // Any node between the two might overwrite what the scan reads.
+  const ArrayNode *next = graph->nodes.items[node->id + 1];
+  return next->op == ARRAY_CAST && next->operands[0] == node && next->isStored;
+}
+
+const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *stored,
                                    const ArrayTensor *into) {
-  into = into ? into : cpuAllocate(schedule, node, nullptr);
+  const ArrayNode *node = stored->op == ARRAY_CAST ? stored->operands[0] : stored;
+  into = into ? into : cpuAllocate(schedule, stored, nullptr);
   ArrayNest *nest = arrayNest(schedule->graph);
   do {
     FxSize index[arrayMostAxes];
@@ -205,7 +214,7 @@ const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *node,
     ArrayExpr *value = arrayEvaluate(nest, node->operands[0], index, nullptr);
     nest->root = arrayExpr(nest, (ArrayExpr){ARRAY_SCAN,
                                              node->combine,
-                                             node->dtype,
+                                             stored->dtype,
                                              {value},
                                              arrayOffset(into, index),
                                              .buffer = into->buffer,

@@ -7,6 +7,8 @@ import torch
 from cpu_check import check
 from torch.nn import functional
 
+from harness import compiled
+
 EXTENTS = [2, 3, 4, 6, 8, 12, 17, 32, 40]
 
 
@@ -70,3 +72,14 @@ def test_a_random_program_matches_eager(seed):
     draw = random.Random(seed)
     x = torch.randn([draw.choice(EXTENTS) for _ in range(draw.randint(2, 4))])
     check(random_program(draw, x), (x,))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_scan_rounds_only_what_it_stores(dtype, axis):
+    x = torch.ones(37, 37, dtype=dtype)
+    large = 4 / torch.finfo(dtype).eps
+    x.select(axis, 0).fill_(large)
+    x.select(axis, -1).fill_(-large)
+    run = compiled(lambda x: x.cumsum(axis), strict=True)
+    assert torch.equal(run(x), x.cumsum(axis))

@@ -145,3 +145,14 @@ def test_attention_with_a_large_mask_that_lies_along_the_keys(shape):
     mask[..., 5, 1:] -= 90
     query, (key, value) = torch.randn(2, 3, 70, 16), torch.randn(2, 2, 3, 93, 16)
     check(lambda *args: functional.scaled_dot_product_attention(*args), (query, key, value, mask))
+
+
+def test_a_transposed_mask_serves_later_layers_and_other_readers():
+    def layers(x, bias):
+        mask = bias.sort().values
+        for _ in range(2):
+            x = functional.scaled_dot_product_attention(x, x, x, mask)
+            x = functional.scaled_dot_product_attention(x, x, x, bias)
+        return x, mask, mask.sum(0) + bias
+
+    check(layers, (torch.randn(2, 3, 70, 16), torch.randn(70, 70)))
