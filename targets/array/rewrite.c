@@ -193,6 +193,14 @@ ArrayNode *arrayMatmul(ArrayGraph *graph, ArrayNode *a, ArrayNode *b, FxDtype dt
   return multiplyInPieces(graph, a, b, dtype, isDeep ? pieceCount(depth, depth, fxNumber(1)) : 1);
 }
 
+// `x`, read from a row-major copy.
+static ArrayNode *storeInOrder(ArrayGraph *graph, ArrayNode *x) {
+  FxSize count = fxSizeProduct(x->shape, x->rank);
+  ArrayNode *flat = arrayReshape(graph, x, 1, &count);
+  flat->isStored = true;
+  return arrayReshape(graph, flat, x->rank, x->shape);
+}
+
 // With one channel to a group there is nothing to tile. `patches` is [N, G, positions, window].
 static ArrayNode *convolveDepthwise(ArrayGraph *graph, ArrayNode *patches, ArrayNode *weight,
                                     FxDtype dtype, FxSize outputsPerGroup) {
@@ -211,10 +219,7 @@ static ArrayNode *convolveDepthwise(ArrayGraph *graph, ArrayNode *patches, Array
   FxSize split[arrayMostAxes] = {shape[1], outputsPerGroup};
   memcpy(split + 2, weight->shape + 2, spatial * sizeof *split);
   weight = arrayTranspose(graph, arrayReshape(graph, weight, spatial + 2, split), order);
-  FxSize count = fxSizeProduct(weight->shape, weight->rank);
-  ArrayNode *flat = arrayReshape(graph, weight, 1, &count);
-  flat->isStored = true;
-  weight = arrayReshape(graph, flat, weight->rank, weight->shape);
+  weight = storeInOrder(graph, weight);
   ArrayNode *products =
       multiplyViews(graph, dtype, rank, shape, patches, patchAxes, weight, weightAxes);
   return reduceWindow(graph, products, ARRAY_ADD, spatial);
@@ -265,6 +270,13 @@ ArrayNode *arrayConv(ArrayGraph *graph, ArrayNode *x, ArrayNode *weight, FxDtype
   FxSize depth = fxSizeProduct(weight->shape + 1, spatial + 1), channels = weight->shape[1];
   FxSize pixels = fxSizeProduct(shape + 2, spatial);
   bool isSmall = arrayEstimate(pixels) <= largestUnrolledWindow;
+  // The gradient of a depthwise weight. Its long sums are quickest without edges, and along rows.
+  bool isUntiled = isSmall && groups > 1 && fxSizeIs(outputs, 1);
+  if (isUntiled && convolution.input) {
+    patches = arrayView(graph, storeInOrder(graph, convolution.input), patches->rank,
+                        patches->shape, patches->axes, patches->steps, nullptr);
+    weight = storeInOrder(graph, weight);
+  }
   if (!isSmall && wantsChannelsInside(weight, outputs)) {
     convolution.isPlain3x3 = false;
     convolution.innerChannels = channels.constant;
@@ -278,9 +290,8 @@ ArrayNode *arrayConv(ArrayGraph *graph, ArrayNode *x, ArrayNode *weight, FxDtype
   bool isDeep =
       isSmall && arrayEstimate(fxSizeProduct(window.extents, spatial)) > largestUnrolledWindow;
   int64_t pieces = isDeep ? pieceCount(depth, channels, *window.extents) : 1;
-  ArrayNode *product = isSmall && groups > 1 && fxSizeIs(outputs, 1)
-                           ? sumProducts(graph, weight, patches, dtype)
-                           : multiplyInPieces(graph, weight, patches, dtype, pieces);
+  ArrayNode *product = isUntiled ? sumProducts(graph, weight, patches, dtype)
+                                 : multiplyInPieces(graph, weight, patches, dtype, pieces);
   ArrayNode *matmul = product->op == ARRAY_REDUCE ? product->operands[0] : product;
   if (matmul->op == ARRAY_MATMUL && convolution.input)
     matmul->convolution = fxArenaCopy(graph->arena, &convolution, sizeof convolution);

@@ -5,6 +5,7 @@
 
 // About what a thread has to spare at the end of a step.
 static constexpr int64_t mostEarlyCycles = 32000;
+static constexpr double leastTurnedElements = 16384;
 static constexpr size_t leastSharedLoads = 9;
 // The sums of a run and what they share fit into 16 registers.
 static constexpr int64_t longestRun = 7;
@@ -144,6 +145,9 @@ static const ArrayTensor *computePart(CpuSchedule *schedule, const ArrayNode *no
 
 const ArrayTensor *cpuScheduleMap(CpuSchedule *schedule, const ArrayNode *node,
                                   const ArrayTensor *into) {
+  // With one axis there is no choice of layout, so what lies across it has to be transposed.
+  if (!into && node->rank == 1 && arrayElements(node) >= leastTurnedElements)
+    into = cpuAllocate(schedule, node, nullptr);
   return computePart(schedule, node, node, into, 0, fxNumber(0));
 }
 

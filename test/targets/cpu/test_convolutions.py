@@ -119,6 +119,21 @@ def test_the_gradient_of_a_weight_sums_over_large_images(batch, groups):
     check(gradient, tuple(torch.randn(2, batch, 8, 80, 60)))
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_the_gradient_of_a_depthwise_weight_in_any_layout_and_size(stride):
+    layer = torch.nn.Conv2d(24, 24, 3, stride)  # Dynamo keeps a module's numbers static.
+
+    def gradient(x, by_output):
+        return torch.nn.grad.conv2d_weight(x, (24, 1, 3, 3), by_output, layer.stride, 1, 1, 24)
+
+    def arguments(batch, height, width):
+        by_output = torch.randn(batch, -(height // -stride), -(width // -stride), 24)
+        return torch.randn(batch, 24, height, width), by_output.movedim(-1, 1)
+
+    check(gradient, arguments(5, 30, 23))
+    check(gradient, arguments(5, 30, 23), arguments(2, 7, 12))
+
+
 def residual_block(channels):
     first, second = (torch.randn(channels, channels, 3, 3) / 20 for _ in range(2))
 
