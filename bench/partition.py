@@ -120,19 +120,18 @@ def write_graph(folder: str, shape: Shape, count: int) -> Path:
     return path
 
 
-def measure_passes(path: Path, pause: float = 0) -> dict[str, list[float]]:
+def measure_passes(path: Path) -> dict[str, list[float]]:
     """The processor time of each stage, and the peak memory of the process by its end."""
-    time.sleep(pause)
     return json.loads(subprocess.check_output([BUILD / "bin/time-passes", path]))
 
 
-def scale(name: str, count: int, pause: float) -> None:
+def scale(name: str, count: int) -> None:
     """Each large run has ten small ones around it, which do as much work and meet as much noise."""
     small, large = [], []
     with tempfile.TemporaryDirectory() as folder:
         few, many = (write_graph(folder, SHAPES[name], size) for size in (count, 10 * count))
         for _ in range(3):
-            runs = [measure_passes(path, pause) for path in [few] * 5 + [many] + [few] * 5]
+            runs = list(map(measure_passes, [few] * 5 + [many] + [few] * 5))
             large.append(runs.pop(5))
             small += runs
     rows = []
@@ -249,13 +248,6 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--calls", type=int, default=4000, help="in the graph of the comparison")
     parser.add_argument("--scale", type=int, default=100_000, help="calls in the smaller graphs")
-    parser.add_argument(
-        "--pause",
-        type=float,
-        default=0,
-        help="seconds before each run. In a virtual machine that gives idle pages back to its host, "
-        "a small run is otherwise spared their cost, since it gets those of the run before",
-    )
     settings = parser.parse_args()
     for part in settings.parts:
         if part == "compare":
@@ -265,7 +257,7 @@ def main() -> None:
         elif part == "limits":
             approach_limits()
         else:
-            scale(part, settings.scale, settings.pause)
+            scale(part, settings.scale)
 
 
 if __name__ == "__main__":
