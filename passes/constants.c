@@ -29,7 +29,7 @@ typedef struct History {
 typedef struct Folder {
   FxPassRun *run;
   History **histories; // By value.
-  FxEffect strongest; // Of the calls so far.
+  FxEffect strongest;  // Of the calls so far.
   double growth;
 } Folder;
 
@@ -118,8 +118,8 @@ static void declineMark(FxArena *arena, FxFlowNode *node, const char *why) {
 
 static void record(Folder *folder, const FxFlowValue *value, History history) {
   History **slot = &folder->histories[value->index], *last = value->index ? slot[-1] : nullptr;
-  bool isSame =
-      history.obstacle && last && last->obstacle == history.obstacle && last->input == history.input;
+  bool isSame = history.obstacle && last && last->obstacle == history.obstacle &&
+                last->input == history.input;
   *slot = isSame ? last : fxArenaCopy(folder->run->arena, &history, sizeof history);
 }
 

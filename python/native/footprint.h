@@ -20,7 +20,8 @@ typedef struct FxSurvey {
   FxMap listed;
 } FxSurvey;
 
-// Adds the lines of `object` that are not yet listed. Those of a tensor include what lies behind it.
+// Adds the lines of `object` that are not yet listed. Those of a tensor include what lies behind
+// it.
 void fxSurveyObject(FxSurvey *survey, PyObject *object);
 
 // Fetches the lines from `*next` up to somewhat past `needed`. A processor drops the fetches that
