@@ -74,9 +74,7 @@ static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorke
     int64_t batch = chunk / work->rowChunks;
     frame->ranges[ARRAY_BATCH] = (CpuRange){batch, batch + 1};
     frame->ranges[ARRAY_LANES] = (CpuRange){0, step->lanes};
-    if (matmul->hasWindows && worker->packedStep != step)
-      cpuListOffsets(&matmul->depthWalk, (CpuRange){0, matmul->product.depth},
-                     (int64_t *)worker->scratch[CPU_PACKED]);
+    cpuListDepth(worker, step, CPU_PACKED);
     if (!cpuHasPacked(worker, step, batch))
       cpuPackDots(worker, step, frame->ranges[ARRAY_LANES]);
     CpuRange rows =

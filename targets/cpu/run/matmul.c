@@ -200,9 +200,7 @@ static void runChunk(const CpuStep *step, const CpuWork *work, int64_t chunk, bo
   CpuBlock block = {step, work, worker, isLast ? rows.end : 0};
   cpuOpenBlock(&block, number);
   worker->frame.ranges[ARRAY_BATCH] = (CpuRange){block.batch, block.batch + 1};
-  if (step->matmul.hasWindows && worker->packedStep != step)
-    cpuListOffsets(&step->matmul.depthWalk, (CpuRange){0, product->depth},
-                   (int64_t *)worker->scratch[CPU_SCORES]);
+  cpuListDepth(worker, step, CPU_SCORES);
   if (!cpuHasPacked(worker, work->packer, number))
     prepare(&block);
 

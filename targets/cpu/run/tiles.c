@@ -13,6 +13,12 @@ void cpuListOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets) {
   }
 }
 
+void cpuListDepth(CpuWorker *worker, const CpuStep *step, CpuScratch slot) {
+  if (step->matmul.hasWindows && worker->packedStep != step)
+    cpuListOffsets(&step->matmul.depthWalk, (CpuRange){0, step->matmul.product.depth},
+                   (int64_t *)worker->scratch[slot]);
+}
+
 void cpuPackPanel(CpuWorker *worker, const CpuPack *pack, CpuPanel panel, CpuRange lanes,
                   CpuRange depth) {
   CpuFrame *frame = &worker->frame;

@@ -39,6 +39,9 @@ static inline bool cpuHasPacked(CpuWorker *worker, const CpuStep *step, int64_t 
 // tiles.c
 
 void cpuListOffsets(const CpuWalk *walk, CpuRange positions, int64_t *offsets);
+// Lists the depth of a step's windows in the scratch `slot`, if this thread has packed nothing of
+// it.
+void cpuListDepth(CpuWorker *worker, const CpuStep *step, CpuScratch slot);
 
 // Where some lanes go: with a row for each step of depth, or if `isDot` for each lane.
 typedef struct CpuPanel {

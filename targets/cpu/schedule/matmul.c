@@ -32,6 +32,10 @@ static bool areWindows(const ArrayNode *matmul, CpuPlacement placement) {
   return matmul->convolution && placement.operand.areLanesLast;
 }
 
+static bool hasPlainRows(CpuPlacement rows) {
+  return rows.isStrided && fxSizeIs(rows.depthStride, 1);
+}
+
 // Whether each vector of depth lies in one piece.
 static bool hasWholeVectors(const CpuSchedule *schedule, CpuPlacement rows, FxDtype dtype) {
   const ArrayLoops *depth = &rows.nest->groups[ARRAY_ROWS];
@@ -44,8 +48,7 @@ static bool hasWholeVectors(const CpuSchedule *schedule, CpuPlacement rows, FxDt
 // Windows do once `storeInput` has put their channels last.
 static bool suitsDots(const CpuSchedule *schedule, const ArrayNode *matmul, CpuPlacement rows) {
   int64_t run = areWindows(matmul, rows) ? matmul->convolution->innerChannels : 0;
-  return (run && run % cpuLanes(schedule->machine, FX_F32) == 0) ||
-         (rows.isStrided && fxSizeIs(rows.depthStride, 1));
+  return (run && run % cpuLanes(schedule->machine, FX_F32) == 0) || hasPlainRows(rows);
 }
 
 // How many lanes dot tiles take. The few past the last whole vector are cheaper that way.
@@ -54,7 +57,7 @@ static FxSize dotLanes(const CpuSchedule *schedule, const Form *form, FxDtype dt
   int64_t vector = cpuLanes(schedule->machine, dtype);
   if (form->isDot)
     return lanes;
-  if (!form->rows.isStrided || !fxSizeIs(form->rows.depthStride, 1) ||
+  if (!hasPlainRows(form->rows) ||
       arrayEstimate(cpuRowExtent(form->rows.operand)) < 8.0 * (double)vector)
     return fxNumber(0);
   return lanes.terms ? lanes
