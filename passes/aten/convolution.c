@@ -40,16 +40,17 @@ typedef struct Phases {
   int64_t stride, first, count, taps;
 } Phases;
 
-// The mirrored taps of some phases, which become neighbouring output channels.
-static FxExpr weightOfPhases(FxExpr weight, Phases phases) {
+// The mirrored taps of some phases. Each phase has a run of output channels in each group.
+static FxExpr weightOfPhases(FxExpr weight, FxSize groups, Phases phases) {
   int axis = phases.axis;
   FxSize taps = fxNumber(phases.taps), count = fxNumber(phases.count);
   weight = fxPad(weight, fxIntegerOperand(0), axis, fxNumber(0), 1,
                  fxNumber(phases.taps * phases.stride));
   weight = fxRegroup(weight, axis, 1, FX_SHAPE(taps, fxNumber(phases.stride)));
   weight = fxFlip(fxSlice(weight, axis + 1, fxNumber(phases.first), count, 1), fxAxis(axis));
-  weight = fxMoveAxes(weight, axis + 1, 1, 1);
-  return fxRegroup(weight, 0, 2, FX_SHAPE(fxSizeMul(fxExtent(weight, 0), count)));
+  FxSize all = fxExtent(weight, 0);
+  weight = fxRegroup(weight, 0, 1, FX_SHAPE(groups, fxSizeFloorDiv(all, groups)));
+  return fxRegroup(fxMoveAxes(weight, axis + 2, 1, 1), 0, 3, FX_SHAPE(fxSizeMul(all, count)));
 }
 
 // `plain` holds what the axes before `axis` have become, and `conv` describes the others.
@@ -66,14 +67,17 @@ static FxExpr convolveByPhases(FxNode conv, FxNode plain, FxExpr x, FxExpr weigh
   FxSize positions = fxSizeCeilDiv(fxSizeAdd(extent, start), stride);
   Phases kinds[] = {{axis, stride, 0, longer, fewest + 1},
                     {axis, stride, longer, stride - longer, fewest}};
+  FxSize groups = fxNumber(conv.groups), channels = fxExtent(weight, 0);
   FxExpr parts[2];
   int count = 0;
   for (const Phases *phases = kinds + !longer; phases < kinds + 1 + (fewest > 0); phases++) {
     plain.low.items[axis - 2] = (dilation * (phases->taps - 1)) - skipped;
     plain.shape.sizes[axis] = positions;
-    FxExpr part = convolveByPhases(conv, plain, x, weightOfPhases(weight, *phases), axis + 1);
-    part = fxRegroup(part, 1, 1, FX_SHAPE(fxExtent(weight, 0), fxNumber(phases->count)));
-    parts[count++] = fxMoveAxes(part, 2, 1, axis + 1);
+    FxExpr part =
+        convolveByPhases(conv, plain, x, weightOfPhases(weight, groups, *phases), axis + 1);
+    part = fxRegroup(part, 1, 1,
+                     FX_SHAPE(groups, fxNumber(phases->count), fxSizeFloorDiv(channels, groups)));
+    parts[count++] = fxRegroup(fxMoveAxes(part, 2, 1, axis + 2), 1, 2, FX_SHAPE(channels));
   }
   // A phase without taps is zero.
   FxExpr all = fxPad(fxConcat(parts, count, axis + 1), fxIntegerOperand(0), axis + 1, fxNumber(0),
@@ -97,6 +101,8 @@ static FxExpr convolveTransposed(FxNode conv, FxExpr x, FxExpr weight, FxShape s
       x = fxPad(x, fxIntegerOperand(0), i + 2, fxNumber(0), stride,
                 fxSizeMul(fxExtent(x, i + 2), fxNumber(stride)));
       conv.strides.items[i] = 1;
+    } else if (fxSizeIs(fxExtent(x, i + 2), 1)) { // Any stride will do, and this meets no padding.
+      conv.strides.items[i] = taps.constant;
     }
   }
   FxNode plain = conv;

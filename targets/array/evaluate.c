@@ -88,18 +88,23 @@ static ArrayExpr *reduceUnrolled(ArrayNest *nest, const ArrayNode *node, const F
                                  ArrayExpr *guard) {
   const ArrayNode *x = node->operands[0];
   const FxSize *window = x->shape + node->rank;
+  bool sumsProducts =
+      node->combine == ARRAY_ADD && x->op == ARRAY_MUL && !x->isStored && fxDtypeIsFloat(x->dtype);
   ArrayExpr *total = nullptr;
   for (int64_t n = 0; n < fxSizeProduct(window, node->axisCount).constant; n++) {
-    FxSize extra[arrayMostAxes];
+    FxSize extra[arrayMostAxes], inner[arrayMostAxes];
     for (int64_t i = (int64_t)node->axisCount, rest = n; i--; rest /= window[i].constant)
       extra[i] = fxNumber(rest % window[i].constant);
-    ArrayExpr *value = operand(nest, node, 0, index, extra, guard);
-    if (total && node->combine == ARRAY_ADD && value->op == ARRAY_MUL && fxDtypeIsFloat(x->dtype))
+    arrayOperandIndex(node, 0, index, extra, inner);
+    if (total && sumsProducts) {
+      ArrayExpr *a = arrayEvaluate(nest, x->operands[0], inner, guard);
+      ArrayExpr *b = arrayEvaluate(nest, x->operands[1], inner, guard);
       total =
-          arrayExpr(nest, (ArrayExpr){ARRAY_MULADD, .dtype = x->dtype,
-                                      .operands = {value->operands[0], value->operands[1], total}});
-    else
+          arrayExpr(nest, (ArrayExpr){ARRAY_MULADD, .dtype = x->dtype, .operands = {a, b, total}});
+    } else {
+      ArrayExpr *value = arrayEvaluate(nest, x, inner, guard);
       total = total ? arrayApply(nest, node->combine, total, value) : value;
+    }
   }
   ArrayNode identity = arrayIdentity(node->combine, node->dtype);
   return total ? total : constant(nest, &identity);

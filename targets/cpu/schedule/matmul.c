@@ -11,10 +11,11 @@ typedef struct Form {
   bool isDot;
 } Form;
 
-// In cycles for each element: moving it where no vector holds it, transposing it out of memory, and
-// what the users of a convolution lose if its channels are not last.
+// In cycles for each element: moving it where no vector holds it, transposing it out of memory, the
+// same and then packing it, and what the users of a convolution lose if its channels are not last.
 static constexpr double scalarCost = 3;
 static constexpr double transposeCost = 0.5;
+static constexpr double foldedCost = 1;
 static constexpr double channelsFirstCost = 4;
 // Tiles run an epilogue of up to so many instructions themselves. After more depth it hardly
 // counts.
@@ -30,6 +31,11 @@ static double packCost(double vector, CpuPlacement from, FxSize along, FxSize ac
 
 static bool areWindows(const ArrayNode *matmul, CpuPlacement placement) {
   return matmul->convolution && placement.operand.areLanesLast;
+}
+
+// A weight whose lanes or depth have several axes, as that of a transposed convolution.
+static bool isFolded(const ArrayNode *matmul, CpuPlacement placement) {
+  return matmul->convolution && !areWindows(matmul, placement) && !placement.isStrided;
 }
 
 static bool hasPlainRows(CpuPlacement rows) {
@@ -87,9 +93,10 @@ static double estimateCycles(const CpuSchedule *schedule, const Form *form,
   double vectors = ceil((lanes - leftovers) / vector);
   cycles += rows * leftovers * dotCycles(depth, vector);
   cycles += rows * depth * (vectors > 1 ? 0.5 * vectors : 0.6);
-  cycles += lanes * depth * packCost(vector, from, from.laneStride, from.depthStride);
+  double packing = packCost(vector, from, from.laneStride, from.depthStride);
+  cycles += lanes * depth * (isFolded(matmul, from) ? fmin(packing, foldedCost) : packing);
   // A large matrix read across its layout misses the cache at every step.
-  if (form->rows.isStrided && !isDepthContiguous &&
+  if ((form->rows.isStrided || isFolded(matmul, form->rows)) && !isDepthContiguous &&
       rows * depth * 4 > (double)schedule->machine->level2Bytes / 2)
     cycles += rows * depth * ceil(vectors / 8) / 2;
   return cycles;
@@ -192,7 +199,7 @@ static bool fitsInTiles(const CpuSchedule *schedule, const ArrayNest *nest, FxDt
   return cost <= longestTileEpilogue && lanes->width == vector;
 }
 
-static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epilogue) {
+static void addProduct(CpuSchedule *schedule, const Form *form, CpuEpilogue *epilogue) {
   const ArrayNode *matmul = epilogue->sums.node;
   FxDtype dtype = matmul->dtype;
   FxSize lanes = cpuLaneExtent(form->lanes.operand), dots = dotLanes(schedule, form, dtype);
@@ -237,13 +244,27 @@ static void addMatmul(CpuSchedule *schedule, const Form *form, CpuEpilogue *epil
   cpuAddStep(schedule, step);
 }
 
+// A folded weight is transposed first, so that its lanes need not be gathered.
+static void addMatmul(CpuSchedule *schedule, Form form, CpuEpilogue *epilogue) {
+  const ArrayLoops *lanes = &form.lanes.nest->groups[ARRAY_LANES];
+  CpuSwaps swaps = {};
+  if (!form.isDot && isFolded(epilogue->sums.node, form.lanes) && lanes->count)
+    swaps = cpuTransposeOperands(schedule, form.lanes.nest, lanes->items[lanes->count - 1]);
+  if (swaps.count) {
+    form.rows = cpuPlace(schedule, form.rows.operand);
+    form.lanes = cpuPlace(schedule, form.lanes.operand);
+  }
+  addProduct(schedule, &form, epilogue);
+  cpuUndoSwaps(swaps);
+}
+
 const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *node,
                                      const ArrayTensor *into) {
   const ArrayNode *matmul = node->fused->node;
   Form form = chooseForm(schedule, node, into);
   CpuEpilogue epilogue = epilogueOf(&form, node, into);
   if (!matmul->convolution) {
-    addMatmul(schedule, &form, &epilogue);
+    addMatmul(schedule, form, &epilogue);
     return epilogue.into;
   }
   CpuEpilogue faster = epilogue;
@@ -253,7 +274,7 @@ const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *nod
   size_t first = schedule->steps.count;
   ArrayNode *input = matmul->convolution->input;
   const ArrayTensor *stored = input->tensor;
-  addMatmul(schedule, &form, &epilogue);
+  addMatmul(schedule, form, &epilogue);
   input->tensor = stored;
   for (size_t i = first; isBackup && i < schedule->steps.count; i++)
     schedule->steps.items[i].backsUp = (int64_t)(i - first) + 1;
