@@ -255,7 +255,8 @@ static void place(Fusion *fusion, ArrayNode *node) {
   Request *requests = fusion->facts[node->id].requests;
   node->isStored |= isAlwaysStored(node);
   // Updates that may read the base are computed first, which lets the scatter work in place.
-  if (node->op == ARRAY_SCATTER && node->operands[0]->userCount > 1)
+  if (node->op == ARRAY_SCATTER && node->operands[0]->userCount > 1 &&
+      isAlwaysStored(node->operands[0]))
     node->operands[1]->isStored |=
         fusion->facts[node->operands[1]->id].formulaCost > cheapFormulaCost;
   for (const Request *wanted = requests; wanted && !node->isStored; wanted = wanted->next)

@@ -35,7 +35,7 @@ typedef enum ArrayOpcode {
   ARRAY_SCATTER, // `combine` is ARRAY_SELECT where updates replace.
   // Combining elements.
   ARRAY_REDUCE,
-  ARRAY_SCAN,
+  ARRAY_SCAN, // Its total has the dtype of the operand, and is cast to its own where it is stored.
   ARRAY_ARGSORT, // Along the last axis of f64 or i64 keys; descending if `integer`.
   ARRAY_MATMUL,
   ARRAY_ATTENTION, // Scaled by `real`; causal if `integer`. Every operand has the query's heads.

@@ -46,6 +46,18 @@ static ArrayNode *finishWithAxes(Reading *reading, ArrayOpcode op) {
   return finish(reading, op);
 }
 
+// A scan is always stored, so it may as well store what is wanted of it.
+static ArrayNode *readCast(Reading *reading) {
+  const ArrayNode *x = reading->x;
+  if (x->op != ARRAY_SCAN || x->dtype != x->operands[0]->dtype)
+    return finish(reading, ARRAY_CAST);
+  reading->node.combine = x->combine;
+  reading->node.operands = x->operands;
+  reading->node.axisCount = x->axisCount;
+  reading->node.axes = x->axes;
+  return finish(reading, ARRAY_SCAN);
+}
+
 static ArrayNode *readCompare(Reading *reading) {
   return finish(reading, arrayOpcodeNamed(attribute(reading, "predicate")->text));
 }
@@ -170,25 +182,16 @@ static Reader *findReader(const char *name) {
     const char *name;
     Reader *read;
   } readers[] = {
-      {"argsort", readArgsort},
-      {"attention", readAttention},
-      {"broadcast", readBroadcast},
-      {"compare", readCompare},
-      {"concat", readConcat},
-      {"constant", readConstant},
-      {"conv", readConv},
-      {"gather", readGather},
-      {"iota", readIota},
-      {"matmul", readMatmul},
-      {"pad", readPad},
-      {"reduce", readReduce},
-      {"reshape", readReshape},
-      {"scan", readScan},
-      {"scatter", readScatter},
-      {"size", readSize},
-      {"slice", readSlice},
-      {"transpose", readTranspose},
-      {"window_reduce", readWindowReduce},
+      {"argsort", readArgsort},     {"attention", readAttention},
+      {"broadcast", readBroadcast}, {"cast", readCast},
+      {"compare", readCompare},     {"concat", readConcat},
+      {"constant", readConstant},   {"conv", readConv},
+      {"gather", readGather},       {"iota", readIota},
+      {"matmul", readMatmul},       {"pad", readPad},
+      {"reduce", readReduce},       {"reshape", readReshape},
+      {"scan", readScan},           {"scatter", readScatter},
+      {"size", readSize},           {"slice", readSlice},
+      {"transpose", readTranspose}, {"window_reduce", readWindowReduce},
   };
   if (strncmp(name, prefix, strlen(prefix)) != 0)
     return nullptr;

@@ -192,6 +192,7 @@ typedef struct CpuStep {
   union {
     struct {
       int64_t granule, cycles;
+      int64_t isInStrips; // Each task goes through the outer loops, so a thread takes only one.
     } map;
     struct {
       CpuProduct product;

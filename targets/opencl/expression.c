@@ -155,7 +155,7 @@ const char *oclApply(OclPrinter *printer, ArrayOpcode op, FxDtype dtype, const c
   return rounded(printer, op >= ARRAY_EQ ? FX_BOOL : dtype, text.items);
 }
 
-static const char *cast(OclPrinter *printer, FxDtype from, FxDtype to, const char *x) {
+const char *oclCast(OclPrinter *printer, FxDtype from, FxDtype to, const char *x) {
   if (to == FX_BOOL)
     return OCL_TEXT(printer, "%s != 0", x);
   bool truncates = fxDtypeIsFloat(from) && !fxDtypeIsFloat(to);
@@ -184,7 +184,7 @@ const char *oclValue(OclPrinter *printer, const ArrayExpr *expr) {
   case ARRAY_SELECT:
     return OCL_TEXT(printer, "%s ? %s : %s", x[0], x[1], x[2]);
   case ARRAY_CAST:
-    return cast(printer, from, expr->dtype, x[0]);
+    return oclCast(printer, from, expr->dtype, x[0]);
   case ARRAY_MULADD:
     return rounded(printer, expr->dtype, OCL_TEXT(printer, "%s * %s + %s", x[0], x[1], x[2]));
   default:

@@ -77,15 +77,16 @@ static void closeLoops(OclPrinter *printer, const ArrayLoops *loops, int depth) 
 // A long sum in one variable would drift by far more than eager's, so it carries its error along.
 static bool isCompensated(const ArrayExpr *expr, const ArrayLoops *loops) {
   FxSize count = positions(loops);
-  return expr->combine == ARRAY_ADD && expr->dtype == FX_F32 &&
+  return expr->combine == ARRAY_ADD && expr->operands[0]->dtype == FX_F32 &&
          (count.terms || count.constant > longestPlainSum);
 }
 
 static const char *startTotal(OclPrinter *printer, const ArrayExpr *expr, const ArrayLoops *loops) {
-  ArrayNode identity = arrayIdentity(expr->combine, expr->dtype);
+  FxDtype dtype = expr->operands[0]->dtype;
+  ArrayNode identity = arrayIdentity(expr->combine, dtype);
   const char *total = oclName(printer, expr);
-  line(printer, "%s %s = %s;", oclType(expr->dtype), total,
-       oclConstant(printer, expr->dtype, identity.integer, identity.real));
+  line(printer, "%s %s = %s;", oclType(dtype), total,
+       oclConstant(printer, dtype, identity.integer, identity.real));
   if (isCompensated(expr, loops))
     line(printer, "float %se = 0;", total);
   return total;
@@ -93,7 +94,8 @@ static const char *startTotal(OclPrinter *printer, const ArrayExpr *expr, const 
 
 static void combineInto(OclPrinter *printer, const ArrayExpr *expr, const char *total,
                         const char *value) {
-  line(printer, "%s = %s;", total, oclApply(printer, expr->combine, expr->dtype, total, value));
+  line(printer, "%s = %s;", total,
+       oclApply(printer, expr->combine, expr->operands[0]->dtype, total, value));
 }
 
 static void addToTotal(OclPrinter *printer, const ArrayExpr *expr, const ArrayLoops *loops) {
@@ -160,6 +162,7 @@ static void printStore(OclPrinter *printer, const ArrayLoops *loops, bool isScan
   printer->depth++;
   if (isScan) {
     addToTotal(printer, root, loops);
+    total = oclCast(printer, root->operands[0]->dtype, root->dtype, total);
   } else if (root->combine != ARRAY_SELECT) {
     line(printer, "%s %s = %s;", oclType(root->dtype), total, oclRead(printer, root));
     combineInto(printer, root, total, value);

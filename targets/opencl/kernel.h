@@ -43,6 +43,7 @@ const char *oclType(FxDtype dtype);
 const char *oclName(OclPrinter *printer, const ArrayExpr *expr);
 const char *oclSize(OclPrinter *printer, FxSize size);
 const char *oclConstant(OclPrinter *printer, FxDtype dtype, int64_t integer, double real);
+const char *oclCast(OclPrinter *printer, FxDtype from, FxDtype to, const char *x);
 const char *oclApply(OclPrinter *printer, ArrayOpcode op, FxDtype dtype, const char *a,
                      const char *b);
 // Reads or writes the element that `access` names, whatever its guard.

@@ -3,7 +3,8 @@
 
 static CpuWork divide(const CpuStep *step, const CpuMachine *, int64_t threads) {
   int64_t granules = cpuCeilDiv(step->batch, step->map.granule);
-  return (CpuWork){.taskCount = cpuTaskCount((double)step->map.cycles, granules, threads)};
+  int64_t most = step->map.isInStrips ? cpuMin(granules, threads) : granules;
+  return (CpuWork){.taskCount = cpuTaskCount((double)step->map.cycles, most, threads)};
 }
 
 static void run(const CpuStep *step, const CpuWork *work, int64_t task, CpuWorker *worker) {

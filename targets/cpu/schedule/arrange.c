@@ -8,7 +8,7 @@ static constexpr double sharedPositions = 256;
 // A processor waits for one store's line after another, unless they are fetched some way ahead.
 static constexpr int64_t storesAhead = 128;
 // Narrower strips of rows would not pay for reading the indices again.
-static constexpr int64_t stripWidth = 256;
+static constexpr int64_t stripWidth = 64;
 
 static ArrayLoop *vectorize(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet candidates) {
   ArrayLoop *chosen = cpuVectorize(nest, machine, candidates);

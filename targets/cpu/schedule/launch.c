@@ -36,10 +36,7 @@ static const ArrayTensor *compute(CpuSchedule *schedule, const ArrayNode *node,
   case ARRAY_SCATTER:
     return cpuScheduleScatter(schedule, node, into);
   case ARRAY_SCAN:
-    return cpuIsLeftToCast(schedule->graph, node) ? nullptr : cpuScheduleScan(schedule, node, into);
-  case ARRAY_CAST:
-    return (cpuIsLeftToCast(schedule->graph, node->operands[0]) ? cpuScheduleScan : cpuScheduleMap)(
-        schedule, node, into);
+    return cpuScheduleScan(schedule, node, into);
   case ARRAY_ARGSORT:
     return cpuScheduleArgsort(schedule, node, into);
   default:

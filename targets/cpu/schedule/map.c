@@ -18,11 +18,13 @@ static void openAxes(ArrayNest *nest, const ArrayNode *node, FxSize *index) {
 void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered) {
   cpuArrangeMap(nest, schedule->machine, ordered);
   int64_t granule = 1;
+  bool isInStrips = false;
   // A kernel may assume that it has something to store.
   FxSize positions = fxNumber(1), others = fxNumber(1);
   FX_EACH (level, nest->levels) {
     bool isShared = level->range == ARRAY_BATCH;
     granule = isShared ? level->granule : granule;
+    isInStrips |= isShared && level != nest->levels.items;
     FxSize *product = isShared ? &positions : &others;
     for (size_t i = 0; i < level->count; i++)
       *product = fxSizeMul(*product, level->loops[i]->extent);
@@ -33,7 +35,7 @@ void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered) {
   cpuAddStep(schedule,
              (CpuStep){CPU_STEP_MAP, cpuWord(schedule, positions), cpuWord(schedule, others),
                        cpuAddCall(schedule, nest), .mayStartEarly = isEarly,
-                       .map = {granule, cpuWord(schedule, cycles)}});
+                       .map = {granule, cpuWord(schedule, cycles), isInStrips}});
 }
 
 // Is 0 for a nest with a reduction.
@@ -196,18 +198,9 @@ const ArrayTensor *cpuScheduleScatter(CpuSchedule *schedule, const ArrayNode *no
   return into;
 }
 
-bool cpuIsLeftToCast(const ArrayGraph *graph, const ArrayNode *node) {
-  if (node->op != ARRAY_SCAN || node->userCount != 1 || node->isResult)
-    return false;
-  // Any node between the two might overwrite what the scan reads.
-  const ArrayNode *next = graph->nodes.items[node->id + 1];
-  return next->op == ARRAY_CAST && next->operands[0] == node && next->isStored;
-}
-
-const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *stored,
+const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *node,
                                    const ArrayTensor *into) {
-  const ArrayNode *node = stored->op == ARRAY_CAST ? stored->operands[0] : stored;
-  into = into ? into : cpuAllocate(schedule, stored, nullptr);
+  into = into ? into : cpuAllocate(schedule, node, nullptr);
   ArrayNest *nest = arrayNest(schedule->graph);
   do {
     FxSize index[arrayMostAxes];
@@ -218,7 +211,7 @@ const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *store
     ArrayExpr *value = arrayEvaluate(nest, node->operands[0], index, nullptr);
     nest->root = arrayExpr(nest, (ArrayExpr){ARRAY_SCAN,
                                              node->combine,
-                                             stored->dtype,
+                                             node->dtype,
                                              {value},
                                              arrayOffset(into, index),
                                              .buffer = into->buffer,

@@ -68,9 +68,6 @@ void cpuUndoSwaps(CpuSwaps swaps);
 // map.c: a step for a nest whose loops are all of group ARRAY_BATCH.
 void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered);
 
-// Whether `node` is a scan that needs no step of its own: the cast that reads it does both.
-bool cpuIsLeftToCast(const ArrayGraph *graph, const ArrayNode *node);
-
 // Each of these computes `node` into `into`, or into a tensor of its own choosing if that is null.
 // map.c
 const ArrayTensor *cpuScheduleMap(CpuSchedule *schedule, const ArrayNode *node,
@@ -79,8 +76,7 @@ const ArrayTensor *cpuScheduleConcat(CpuSchedule *schedule, const ArrayNode *nod
                                      const ArrayTensor *into);
 const ArrayTensor *cpuScheduleScatter(CpuSchedule *schedule, const ArrayNode *node,
                                       const ArrayTensor *into);
-// `stored` is a scan, or the cast that one is left to.
-const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *stored,
+const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *node,
                                    const ArrayTensor *into);
 const ArrayTensor *cpuScheduleArgsort(CpuSchedule *schedule, const ArrayNode *node,
                                       const ArrayTensor *into);

@@ -104,6 +104,15 @@ def test_transposed_convolutions(seed):
     check(lambda xs: [layer(x) for layer, x in zip(layers, xs, strict=True)], (inputs,))
 
 
+@pytest.mark.parametrize(
+    ("kernel", "stride", "groups"), [(4, 2, 1), (3, 2, 2), (3, 1, 1), (5, 3, 1)]
+)
+def test_large_transposed_weights_on_few_pixels(kernel, stride, groups):
+    layer = torch.nn.ConvTranspose2d(40, 52, kernel, stride, 1, stride - 1, groups)
+    images = [torch.randn(3, 40, *shape) for shape in [(1, 1), (1, 6), (5, 4)]]
+    check(lambda xs: [layer(x) for x in xs], (images,))
+
+
 def test_one_compile_serves_any_transposed_image():
     layer = torch.nn.ConvTranspose2d(5, 4, (3, 4), 2, padding=1, output_padding=(1, 0))
     images = [torch.randn(n, 5, h, w) for n, h, w in [(2, 6, 9), (3, 2, 7)]]
