@@ -93,8 +93,12 @@ static ArrayExpr *reduceUnrolled(ArrayNest *nest, const ArrayNode *node, const F
   ArrayExpr *total = nullptr;
   for (int64_t n = 0; n < fxSizeProduct(window, node->axisCount).constant; n++) {
     FxSize extra[arrayMostAxes], inner[arrayMostAxes];
-    for (int64_t i = (int64_t)node->axisCount, rest = n; i--; rest /= window[i].constant)
-      extra[i] = fxNumber(rest % window[i].constant);
+    // Down the columns, so that a target can compute the windows below each other in step.
+    for (size_t k = 0, count = node->axisCount, rest = n; k < count; k++) {
+      size_t i = (2 * count - 2 - k) % count;
+      extra[i] = fxNumber((int64_t)rest % window[i].constant);
+      rest /= window[i].constant;
+    }
     arrayOperandIndex(node, 0, index, extra, inner);
     if (total && sumsProducts) {
       ArrayExpr *a = arrayEvaluate(nest, x->operands[0], inner, guard);

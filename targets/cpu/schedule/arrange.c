@@ -61,7 +61,7 @@ void cpuArrangeMap(ArrayNest *nest, const CpuMachine *machine, ArrayLoopSet orde
       nest->ahead.loop = nullptr;
     }
   arrayMoveInside(loops, ~outer);
-  if (nest->ahead.loop && loops->count > 1)
+  if (nest->ahead.loop && loops->count > 1 && nest->bindings.count)
     nest->ahead.rows = loops->items[loops->count - 2];
   if (ordered) // What lies past a row is not what a scatter stores next.
     nest->ahead.loop = nullptr;

@@ -57,26 +57,38 @@ typedef struct Stored {
   const FxSize *index;
 } Stored;
 
-// The same in runs of `length` along the loop that has `depth` others inside it. Returns null if
-// that loop is no whole number of runs, or if a run takes more than `mostLoads`.
-static ArrayNest *storeRuns(Stored single, size_t depth, int64_t length, size_t mostLoads) {
-  const ArrayLoops *loops = &single.nest->groups[ARRAY_BATCH];
+// The axis whose loop has `depth` others inside it, or the rank if no axis has just that loop.
+static size_t axisAtDepth(Stored stored, size_t depth) {
+  const ArrayLoops *loops = &stored.nest->groups[ARRAY_BATCH];
+  for (size_t axis = 0; depth < loops->count && axis < stored.node->rank; axis++)
+    if (fxSizeAsAtom(stored.index[axis]) == loops->items[loops->count - 1 - depth]->atom)
+      return axis;
+  return stored.node->rank;
+}
+
+// The longest run from `shortest` to `longest` that covers `extent` with little overlap, or 0.
+static int64_t runLength(FxSize extent, int64_t shortest, int64_t longest) {
+  for (int64_t length = longest; length >= shortest; length--)
+    if (extent.terms
+            ? fxSizeDivides(fxNumber(length), extent, &(FxSize){})
+            : cpuRoundUp(extent.constant, length) - extent.constant <= extent.constant / 11)
+      return length;
+  return 0;
+}
+
+// The same nest in runs of `length` along `axis`. The last run may overlap the one before.
+static ArrayNest *storeRuns(Stored single, size_t axis, int64_t length) {
   const ArrayNode *node = single.node;
-  if (depth >= loops->count)
-    return nullptr;
-  size_t axis = 0;
-  while (axis < node->rank &&
-         fxSizeAsAtom(single.index[axis]) != loops->items[loops->count - 1 - depth]->atom)
-    axis++;
   FxSize shape[arrayMostAxes], index[arrayMostAxes];
   memcpy(shape, node->shape, node->rank * sizeof *shape);
-  if (axis == node->rank || !fxSizeDivides(fxNumber(length), node->shape[axis], &shape[axis]))
-    return nullptr;
+  shape[axis] = fxSizeCeilDiv(shape[axis], length);
+  bool isWhole = fxSizeDivides(fxNumber(length), node->shape[axis], &(FxSize){});
   ArrayNode runs = {.rank = node->rank, .shape = shape};
   ArrayNest *nest = arrayNest(single.nest->graph);
   do {
     openAxes(nest, &runs, index);
     FxSize first = fxSizeMul(index[axis], fxNumber(length));
+    first = isWhole ? first : fxSizeMin(first, fxSizeSub(node->shape[axis], fxNumber(length)));
     for (int64_t i = 0; i < length; i++) {
       index[axis] = fxSizeAdd(first, fxNumber(i));
       ArrayExpr *value = arrayEvaluate(nest, node, index, nullptr);
@@ -86,21 +98,26 @@ static ArrayNest *storeRuns(Stored single, size_t depth, int64_t length, size_t 
   } while (arrayRefine(nest));
   arraySortLoops(nest, &nest->groups[ARRAY_BATCH]);
   nest->interleavesStores = true;
-  return countLoads(nest) <= mostLoads ? nest : nullptr;
+  return nest;
 }
 
 // Neighbouring windows share loads, so they are best computed together: in long runs where they
-// share most, and otherwise in pairs.
+// share most, and otherwise in pairs. A run across the rows of an image leaves each row a stream
+// that the processor follows, which one along a row does not.
 static ArrayNest *shareLoads(Stored single) {
   size_t loads = countLoads(single.nest);
-  if (loads < leastSharedLoads)
-    return single.nest;
-  ArrayNest *runs = nullptr;
-  for (int64_t length = longestRun; !runs && length > 2; length--)
-    runs = storeRuns(single, 1, length, 2 * loads * cpuMin(length, 5) / 5);
-  for (size_t depth = 2; !runs && depth; depth--)
-    runs = storeRuns(single, depth, 2, 3 * loads / 2);
-  return runs ? runs : single.nest;
+  for (int isPair = 0; isPair < 2 && loads >= leastSharedLoads; isPair++)
+    for (size_t depth = 2; depth; depth--) {
+      size_t axis = axisAtDepth(single, depth);
+      if (axis == single.node->rank)
+        continue;
+      int64_t length = runLength(single.node->shape[axis], isPair ? 2 : 3, isPair ? 2 : longestRun);
+      ArrayNest *runs = length ? storeRuns(single, axis, length) : nullptr;
+      size_t mostLoads = isPair ? 3 * loads / 2 : 9 * loads * cpuMin(length, 5) / 20;
+      if (runs && countLoads(runs) <= mostLoads)
+        return runs;
+    }
+  return single.nest;
 }
 
 // Makes the root of a nest the value of `node`, and sets the index that it has along its loops.

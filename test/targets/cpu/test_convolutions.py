@@ -172,7 +172,7 @@ def test_a_value_that_is_not_finite_reaches_only_its_own_windows(value):
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_inverted_residual_blocks(layout):
-    # Tiles finish the pointwise convolutions, and the windows go in pairs where an extent is even.
+    # Tiles finish the pointwise convolutions, and the windows go in runs where an extent allows.
     def block(x, expand, filters, project, bias):
         y = functional.relu6(functional.conv2d(x, expand))
         y = functional.silu(functional.conv2d(y, filters, padding=1, groups=len(filters)))
@@ -188,6 +188,7 @@ def test_inverted_residual_blocks(layout):
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_windows_are_computed_in_runs_of_any_length(layout):
     cases = [(3, 1, 14), (3, 1, 15), (3, 2, 16), (5, 1, 12), (5, 2, 8), (7, 1, 9), (3, 1, 11)]
+    cases += [(3, 1, 13), (5, 2, 37), (7, 1, 17), (3, 2, 45)]  # Their last runs overlap.
     layers = [torch.nn.Conv2d(20, 20, n, stride, n // 2, groups=20) for n, stride, _ in cases]
     images = [torch.randn(2, 20, n, n).contiguous(memory_format=layout) for *_, n in cases]
     check(lambda xs: [functional.silu(f(x)) for f, x in zip(layers, xs, strict=True)], (images,))
