@@ -36,16 +36,18 @@ FxExpr fxLayerNorm(FxExpr x, int rank, FxExpr weight, FxExpr bias, double epsilo
                   lastExtents(x, rank), (int[]){1, 0});
 }
 
-// Normalises over `axes`. The mean and the inverse deviation are the second and third results.
-static FxExpr normalise(FxAtenCall *call, FxMoments moments, FxAxes axes) {
+// The mean and the inverse deviation, which it returns, are the second and third results.
+static FxExpr saveStatistics(FxAtenCall *call, FxMoments moments) {
   call->results[1] = moments.mean;
-  call->results[2] = fxRsqrt(fxAdd(moments.variance, fxRealArg(call, "eps")));
-  return fxMul(moments.centred, fxSpread(call->results[2], moments.centred, axes));
+  return call->results[2] = fxRsqrt(fxAdd(moments.variance, fxRealArg(call, "eps")));
+}
+
+static FxExpr normalise(FxAtenCall *call, FxMoments moments, FxAxes axes) {
+  return fxMul(moments.centred, fxSpread(saveStatistics(call, moments), moments.centred, axes));
 }
 
 // PyTorch's layer and group norms keep a running mean, which an infinity turns into NaN.
-static FxMoments runningMoments(FxExpr x, FxAxes axes) {
-  FxMoments moments = fxMoments(x, axes);
+static FxMoments asIfRunning(FxMoments moments) {
   moments.mean = fxWhere(fxIsNan(moments.variance), NAN, moments.mean);
   return moments;
 }
@@ -61,7 +63,7 @@ static FxExpr lowerLayerNorm(FxAtenCall *call) {
     return fxLayerNorm(x, rank, fxOptionalArg(call, "weight"), fxOptionalArg(call, "bias"),
                        fxRealArg(call, "eps"));
   FxAxes axes = lastAxes(x, rank);
-  FxExpr normalised = normalise(call, runningMoments(fxWiden(x), axes), axes);
+  FxExpr normalised = normalise(call, asIfRunning(fxMoments(fxWiden(x), axes)), axes);
   if (fxSizeIs(fxElementCount(x, axes), 0))
     call->results[1] = fxLike(call->results[1], 0);
   return applyAffine(call, normalised, axes);
@@ -75,13 +77,27 @@ static FxExpr lowerRmsNorm(FxAtenCall *call) {
   return makeNorm(norm, lastExtents(x, fxSizesArg(call, "normalized_shape").rank), (int[]){1});
 }
 
+// These two go by way of the channels, so that a target can run along all of those at once.
+static FxExpr meanByChannel(FxExpr x, FxShape groups) {
+  return fxMean(fxRegroup(fxMean(x, fxAxisRange(2, fxRank(x))), 1, 1, groups), fxAxis(2));
+}
+
+static FxExpr spreadByChannel(FxExpr statistic, FxExpr x, FxShape groups) {
+  FxShape shape = FX_SHAPE(fxExtent(x, 0), groups.sizes[0], groups.sizes[1]);
+  FxExpr repeated = fxBroadcast(statistic, shape, fxAxisRange(0, 2));
+  return fxBroadcast(fxRegroup(repeated, 1, 2, FX_SHAPE(fxExtent(x, 1))), x->shape,
+                     fxAxisRange(0, 2));
+}
+
 static FxExpr lowerGroupNorm(FxAtenCall *call) {
   FxExpr x = fxWideArg(call, "input");
-  FxSize groups = fxSizeArg(call, "group");
-  FxExpr grouped = fxRegroup(x, 1, 1, FX_SHAPE(groups, fxSizeFloorDiv(fxExtent(x, 1), groups)));
-  FxAxes axes = fxAxisRange(2, fxRank(grouped));
-  return applyAffine(
-      call, fxReshape(normalise(call, runningMoments(grouped, axes), axes), x->shape), fxAxis(1));
+  FxSize count = fxSizeArg(call, "group");
+  FxShape groups = FX_SHAPE(count, fxSizeFloorDiv(fxExtent(x, 1), count));
+  FxExpr mean = meanByChannel(x, groups);
+  FxExpr centred = fxSub(x, spreadByChannel(mean, x, groups));
+  FxExpr variance = meanByChannel(fxSquare(centred), groups);
+  FxExpr scale = saveStatistics(call, asIfRunning((FxMoments){mean, variance}));
+  return applyAffine(call, fxMul(centred, spreadByChannel(scale, x, groups)), fxAxis(1));
 }
 
 static FxExpr normaliseByRunning(FxAtenCall *call, FxExpr x) {

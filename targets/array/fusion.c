@@ -16,6 +16,7 @@ static constexpr size_t mostReducedAxes = 12;
 static constexpr int mostRepeatedCost = 15;
 static constexpr size_t mostRepeats = 3;
 static constexpr int cheapFormulaCost = 10;
+static constexpr double manyReads = 16;
 
 typedef struct Kernel {
   ArrayNode *root;
@@ -58,6 +59,14 @@ static bool isFree(const ArrayNode *node) {
          node->op == ARRAY_CONSTANT || node->op == ARRAY_INDEX;
 }
 
+// Whether `node` merges a repeating axis with another. Reading it in place would split the loop
+// along them into short pieces.
+static bool mergesRepeats(const ArrayNode *node) {
+  const ArrayNode *view = node->op == ARRAY_RESHAPE ? node->operands[0] : nullptr;
+  return view && view->op == ARRAY_VIEW && node->rank < view->rank &&
+         arrayElements(view) > arrayElements(view->operands[0]);
+}
+
 static void gatherFacts(Fusion *fusion, const ArrayNode *node) {
   Facts *facts = &fusion->facts[node->id];
   bool isElementwise = arrayIsElementwise(node->op);
@@ -68,7 +77,7 @@ static void gatherFacts(Fusion *fusion, const ArrayNode *node) {
     const Facts *operand = &fusion->facts[node->operands[i]->id];
     cost = cost > cheapFormulaCost ? cost : cost + operand->formulaCost;
     if (isElementwise || arrayIsReordering(node)) {
-      facts->isStatistic |= operand->isStatistic;
+      facts->isStatistic |= operand->isStatistic || (operand->isSpread && mergesRepeats(node));
       facts->isEpilogue |= operand->isEpilogue;
     }
   }
@@ -209,7 +218,8 @@ static bool hasOneFullOperand(const ArrayNode *node) {
 
 static bool fits(const Fusion *fusion, const ArrayNode *node, const Request *wanted) {
   const Facts *facts = &fusion->facts[node->id];
-  if (wanted->depth >= deepestKernel)
+  if (wanted->depth >= deepestKernel ||
+      (mergesRepeats(node) && wanted->count >= manyReads * arrayElements(node)))
     return false;
   if (isFree(node) || facts->formulaCost <= cheapFormulaCost)
     return true;
