@@ -55,6 +55,11 @@ typedef struct ArrayExpr {
   ArrayLoopSet uses; // Whoever makes an expression may add loops that it must stay inside.
 } ArrayExpr;
 
+// Null if there is none.
+static inline ArrayLoop *arrayInnermost(const ArrayLoops *loops) {
+  return loops->count ? loops->items[loops->count - 1] : nullptr;
+}
+
 // One loop, or several that run over a range of their flattened positions.
 typedef struct ArrayLevel {
   ArrayLoop *const *loops;

@@ -3,10 +3,23 @@
 
 #include <math.h>
 
-// Is NaN where the positions are picked or divided. Such steps only count as longer than 1.
+// Where positions are picked or divided, a step counts as a little more than one along the
+// innermost axis that they move.
 static double stepLength(const ArrayNest *nest, const ArrayExpr *access, const ArrayLoop *loop) {
+  FxSizePool *pool = &nest->graph->pool;
   FxSize stride;
-  return arrayStride(nest, access->size, loop, &stride) ? arrayEstimate(stride) : NAN;
+  if (arrayStride(nest, access->size, loop, &stride))
+    return arrayEstimate(stride);
+  double least = INFINITY;
+  FX_EACH_TERM (term, access->size) {
+    double length = fabs((double)term->coefficient);
+    for (size_t i = 0; i < term->count; i++) {
+      FxSize factor = fxSizeOfAtom(pool, term->factors[i]);
+      length *= arrayUses(nest, factor) ? 1 : arrayEstimate(factor);
+    }
+    least = arrayUses(nest, fxSizeOfTerm(pool, *term)) & loop->bit ? fmin(least, length) : least;
+  }
+  return least + 0.5;
 }
 
 // Positive if the accesses that move with both loops mostly take longer steps along `a`.
@@ -18,8 +31,7 @@ static double compareLoops(const ArrayNest *nest, const ArrayLoop *a, const Arra
       continue;
     double alongA = stepLength(nest, expr, a), alongB = stepLength(nest, expr, b);
     if (alongA && alongB)
-      vote += (alongA > alongB) - (alongA < alongB) + (isnan(alongA) && alongB == 1) -
-              (isnan(alongB) && alongA == 1);
+      vote += (alongA > alongB) - (alongA < alongB);
   }
   return vote;
 }

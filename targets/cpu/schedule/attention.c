@@ -71,9 +71,7 @@ static ArrayNest *softmax(CpuSchedule *schedule, const ArrayNode *attention, FxD
 static ArrayNest *arrangedSoftmax(CpuSchedule *schedule, const ArrayNode *attention,
                                   FxDtype dtype) {
   ArrayNest *nest = softmax(schedule, attention, dtype);
-  const ArrayLoops *queries = &nest->groups[ARRAY_LANES];
-  if (queries->count &&
-      cpuTransposeOperands(schedule, nest, queries->items[queries->count - 1]).count)
+  if (cpuTransposeOperands(schedule, nest, arrayInnermost(&nest->groups[ARRAY_LANES])).count)
     nest = softmax(schedule, attention, dtype);
   cpuArrangeBlock(nest, schedule->machine, cpuLanes(schedule->machine, dtype), 0);
   return nest;

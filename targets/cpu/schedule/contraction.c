@@ -41,11 +41,9 @@ static ArrayNest *readOperand(CpuSchedule *schedule, CpuOperand operand) {
 }
 
 static FxSize innermostStride(const ArrayNest *nest, const ArrayExpr *load, ArrayGroup group) {
-  const ArrayLoops *loops = &nest->groups[group];
+  const ArrayLoop *loop = arrayInnermost(&nest->groups[group]);
   FxSize stride = fxNumber(1);
-  return !loops->count || arrayStride(nest, load->size, loops->items[loops->count - 1], &stride)
-             ? stride
-             : fxNumber(0);
+  return !loop || arrayStride(nest, load->size, loop, &stride) ? stride : fxNumber(0);
 }
 
 CpuPlacement cpuPlace(CpuSchedule *schedule, CpuOperand operand) {
@@ -274,6 +272,17 @@ double cpuCrossingCost(CpuSchedule *schedule, const CpuEpilogue *epilogue) {
     return turnCost / (double)cpuLanes(schedule->machine, epilogue->dtype) +
            gatherCost * along[ARRAY_LANES];
   return gatherCost * along[epilogue->isDot ? ARRAY_LANES : ARRAY_ROWS];
+}
+
+CpuSwaps cpuAlignEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue) {
+  int along[ARRAY_GROUPS] = {};
+  survey(schedule, epilogue, along);
+  bool isAlongRows = epilogue->isDot || turnsSums(schedule, epilogue, along);
+  if (!along[isAlongRows ? ARRAY_LANES : ARRAY_ROWS] || !1)
+    return (CpuSwaps){};
+  const ArrayNest *nest = evaluateEpilogue(schedule, epilogue, (FxSize[arrayMostAxes]){});
+  ArrayGroup group = isAlongRows ? ARRAY_ROWS : ARRAY_LANES;
+  return cpuTransposeOperands(schedule, nest, arrayInnermost(&nest->groups[group]));
 }
 
 const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue, CpuStep *step) {

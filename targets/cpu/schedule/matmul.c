@@ -33,9 +33,10 @@ static bool areWindows(const ArrayNode *matmul, CpuPlacement placement) {
   return matmul->convolution && placement.operand.areLanesLast;
 }
 
-// A weight whose lanes or depth have several axes, as that of a transposed convolution.
+// A weight whose outputs lie along several axes, as the phases of a transposed convolution do.
 static bool isFolded(const ArrayNode *matmul, CpuPlacement placement) {
-  return matmul->convolution && !areWindows(matmul, placement) && !placement.isStrided;
+  return matmul->convolution && !areWindows(matmul, placement) &&
+         placement.nest->groups[ARRAY_LANES].count > 1;
 }
 
 static bool hasPlainRows(CpuPlacement rows) {
@@ -244,18 +245,18 @@ static void addProduct(CpuSchedule *schedule, const Form *form, CpuEpilogue *epi
   cpuAddStep(schedule, step);
 }
 
-// A folded weight is transposed first, so that its lanes need not be gathered.
+// First transposes what would otherwise be gathered: a folded weight, and tensors of the epilogue.
 static void addMatmul(CpuSchedule *schedule, Form form, CpuEpilogue *epilogue) {
-  const ArrayLoops *lanes = &form.lanes.nest->groups[ARRAY_LANES];
-  CpuSwaps swaps = {};
-  if (!form.isDot && isFolded(epilogue->sums.node, form.lanes) && lanes->count)
-    swaps = cpuTransposeOperands(schedule, form.lanes.nest, lanes->items[lanes->count - 1]);
-  if (swaps.count) {
-    form.rows = cpuPlace(schedule, form.rows.operand);
+  const ArrayNest *lanes = form.lanes.nest;
+  CpuSwaps ofWeight = {};
+  if (!form.isDot && isFolded(epilogue->sums.node, form.lanes))
+    ofWeight = cpuTransposeOperands(schedule, lanes, arrayInnermost(&lanes->groups[ARRAY_LANES]));
+  if (ofWeight.count)
     form.lanes = cpuPlace(schedule, form.lanes.operand);
-  }
+  CpuSwaps ofEpilogue = cpuAlignEpilogue(schedule, epilogue);
   addProduct(schedule, &form, epilogue);
-  cpuUndoSwaps(swaps);
+  cpuUndoSwaps(ofEpilogue);
+  cpuUndoSwaps(ofWeight);
 }
 
 const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *node,

@@ -62,10 +62,28 @@ typedef struct CpuSwap {
 typedef FX_VECTOR(CpuSwap) CpuSwaps;
 
 // Gives the nodes that `nest` reads across `loop` transposed tensors, until the swaps are undone.
+// `loop` may be null.
 CpuSwaps cpuTransposeOperands(CpuSchedule *schedule, const ArrayNest *nest, const ArrayLoop *loop);
 void cpuUndoSwaps(CpuSwaps swaps);
 
-// map.c: a step for a nest whose loops are all of group ARRAY_BATCH.
+// runs.c
+// A nest that stores `node` at `index`.
+typedef struct CpuStored {
+  ArrayNest *nest;
+  const ArrayNode *node;
+  const ArrayTensor *into;
+  const FxSize *index;
+} CpuStored;
+
+// Is 0 for a nest with a reduction.
+size_t cpuCountLoads(const ArrayNest *nest);
+// The nest itself, or one that stores several neighbours in each step.
+ArrayNest *cpuShareLoads(CpuStored single);
+
+// map.c, for nests whose loops are all of group ARRAY_BATCH.
+void cpuOpenAxes(ArrayNest *nest, const ArrayNode *node, FxSize *index);
+// Makes the root of a nest the value of `node`, and sets the index that it has along its loops.
+ArrayNest *cpuEvaluate(ArrayGraph *graph, const ArrayNode *node, FxSize *index);
 void cpuAddMap(CpuSchedule *schedule, ArrayNest *nest, ArrayLoopSet ordered);
 
 // Each of these computes `node` into `into`, or into a tensor of its own choosing if that is null.
@@ -74,12 +92,13 @@ const ArrayTensor *cpuScheduleMap(CpuSchedule *schedule, const ArrayNode *node,
                                   const ArrayTensor *into);
 const ArrayTensor *cpuScheduleConcat(CpuSchedule *schedule, const ArrayNode *node,
                                      const ArrayTensor *into);
+const ArrayTensor *cpuScheduleArgsort(CpuSchedule *schedule, const ArrayNode *node,
+                                      const ArrayTensor *into);
+// ordered.c
 const ArrayTensor *cpuScheduleScatter(CpuSchedule *schedule, const ArrayNode *node,
                                       const ArrayTensor *into);
 const ArrayTensor *cpuScheduleScan(CpuSchedule *schedule, const ArrayNode *node,
                                    const ArrayTensor *into);
-const ArrayTensor *cpuScheduleArgsort(CpuSchedule *schedule, const ArrayNode *node,
-                                      const ArrayTensor *into);
 // matmul.c
 const ArrayTensor *cpuScheduleMatmul(CpuSchedule *schedule, const ArrayNode *node,
                                      const ArrayTensor *into);
@@ -139,6 +158,8 @@ typedef struct CpuEpilogue {
   bool hasVectorRows, isTurned; // Set.
 } CpuEpilogue;
 
+// Transposes what would lie across the vectors of the epilogue.
+CpuSwaps cpuAlignEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue);
 // The nest that `step` is to call on its sums. Sees that they come as the nest reads them.
 const ArrayNest *cpuEpilogue(CpuSchedule *schedule, CpuEpilogue *epilogue, CpuStep *step);
 // What an epilogue spends on each sum because tensors lie across it, in cycles.

@@ -82,6 +82,8 @@ static bool paysToTranspose(const CpuSchedule *schedule, const ArrayNest *nest,
 
 CpuSwaps cpuTransposeOperands(CpuSchedule *schedule, const ArrayNest *nest, const ArrayLoop *loop) {
   CpuSwaps swaps = {};
+  if (!loop)
+    return swaps;
   FX_EACH (item, nest->exprs) {
     const ArrayExpr *load = *item;
     ArrayNode *node = load->op == ARRAY_LOAD && load->buffer >= 0

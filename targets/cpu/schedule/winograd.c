@@ -139,8 +139,7 @@ static CpuMatrix transformPatches(CpuSchedule *schedule, ArrayNode *input, FxSiz
                       .starts = low,
                       .operands = (ArrayNode *[]){input, &zero}};
   ArrayNest *nest = storePatches(schedule->graph, &padded, extents, &patches);
-  const ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
-  CpuSwaps swaps = cpuTransposeOperands(schedule, nest, loops->items[loops->count - 1]);
+  CpuSwaps swaps = cpuTransposeOperands(schedule, nest, arrayInnermost(&nest->groups[ARRAY_BATCH]));
   cpuAddMap(schedule,
             swaps.count ? storePatches(schedule->graph, &padded, extents, &patches) : nest, 0);
   cpuUndoSwaps(swaps);
@@ -212,6 +211,7 @@ bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue) {
     copy.tensor = cpuScheduleMap(schedule, filters.node, cpuAllocate(schedule, &copy, nullptr));
     ofFilters = cpuPlace(schedule, (CpuOperand){&copy, false});
   }
+  CpuSwaps swaps = cpuAlignEpilogue(schedule, epilogue);
   FxSize squares, panel = fxNumber(cpuWinogradUnits * cpuLanes(schedule->machine, FX_F32));
   CpuMatrix patches = transformPatches(schedule, input, &squares);
   epilogue->rowGranule = 1;
@@ -227,5 +227,6 @@ bool cpuScheduleWinograd(CpuSchedule *schedule, CpuEpilogue *epilogue) {
   step.winograd.height = cpuWord(schedule, fxSizeSub(input->shape[2], fxNumber(taps - 1)));
   step.winograd.width = cpuWord(schedule, fxSizeSub(input->shape[3], fxNumber(taps - 1)));
   cpuAddStep(schedule, step);
+  cpuUndoSwaps(swaps);
   return true;
 }

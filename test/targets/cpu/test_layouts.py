@@ -51,6 +51,35 @@ def test_updates_that_meet_keep_their_order(thread_count):
     check(write, (x, torch.randint(4, x.shape), updates))
 
 
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 20))]
+)
+def test_scatters_and_scans_keep_their_order_in_any_layout(seed):
+    def write(x, index, rows):
+        first = torch.zeros(x.shape).index_add(axis, rows, x)
+        second = first.scatter(axis, index, x)
+        third = second.index_add(axis, rows, second.flip(axis)).index_add(axis, rows, x)
+        return (second + third).flatten(0, 1).cumsum(axis % 2) + 1, x.cumsum(axis) + 1
+
+    draw = random.Random(seed)
+    shape, axis = [draw.choice([3, 9, 20, 33]) for _ in range(3)], draw.randrange(3)
+    index = scrambled(draw, shape, torch.int64).clamp_(0, 2)
+    check(write, (scrambled(draw, shape, torch.float32), index, torch.randint(3, (shape[axis],))))
+
+
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_an_epilogue_reads_tensors_that_lie_both_ways(kernel):
+    first, second = (torch.nn.Conv2d(64, 64, n, padding=n // 2) for n in (1, kernel))
+
+    def block(x, gate):
+        y = first(x)
+        return first(second(y) * gate + y) + second(gate) * x * gate
+
+    x, gate = torch.randn(2, 2, 64, 20, 21)
+    check(block, (x, gate))
+    check(block, (x.contiguous(memory_format=torch.channels_last), gate))
+
+
 @pytest.mark.parametrize("dtype", [torch.float64, torch.int64, torch.float32])
 def test_padding_of_short_rows_is_zero_in_every_register(dtype):
     # Rows of these lengths end at or near the end of a register, and their padding is in the next.
