@@ -68,7 +68,8 @@ static const ArrayTensor *computePart(CpuSchedule *schedule, const ArrayNode *no
   if (!into)
     into = cpuAllocateAlong(schedule, nest, &nest->groups[ARRAY_BATCH], whole, index);
   nest->root = arrayStore(nest, into, index, nest->root, nullptr);
-  cpuAddMap(schedule, node == whole ? cpuShareLoads((CpuStored){nest, node, into, index}) : nest, 0);
+  cpuAddMap(schedule, node == whole ? cpuShareLoads((CpuStored){nest, node, into, index}) : nest,
+            0);
   cpuUndoSwaps(swaps);
   return into;
 }
