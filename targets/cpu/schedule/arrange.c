@@ -33,14 +33,13 @@ static void addWholeLoops(ArrayNest *nest, ArrayGroup group, size_t begin, size_
 }
 
 static ArrayLoopSet innermost(const ArrayLoops *loops) {
-  return loops->count ? loops->items[loops->count - 1]->bit : 0;
+  return loops->count ? arrayInnermost(loops)->bit : 0;
 }
 
 // Lanes may be stored together only if they cannot meet, and pay only if they lie side by side.
 static ArrayLoopSet vectorOfScatter(const ArrayNest *nest) {
   const ArrayLoops *loops = &nest->groups[ARRAY_BATCH];
-  bool isDense =
-      loops->count && arrayIsContiguous(nest, nest->root->size, loops->items[loops->count - 1]);
+  bool isDense = loops->count && arrayIsContiguous(nest, nest->root->size, arrayInnermost(loops));
   return isDense ? innermost(loops) : 0;
 }
 
@@ -110,7 +109,7 @@ bool cpuArrangeBlock(ArrayNest *nest, const CpuMachine *machine, int64_t laneGra
 
   // An epilogue fetches for its next call.
   if (rowGranule && rows->count)
-    nest->ahead = (typeof(nest->ahead)){rows->items[rows->count - 1], cpuRowGroup, true};
+    nest->ahead = (typeof(nest->ahead)){arrayInnermost(rows), cpuRowGroup, true};
 
   addRange(nest, ARRAY_BATCH, 0, nest->groups[ARRAY_BATCH].count, 1);
   if (areRowsInside)

@@ -278,7 +278,7 @@ CpuSwaps cpuAlignEpilogue(CpuSchedule *schedule, const CpuEpilogue *epilogue) {
   int along[ARRAY_GROUPS] = {};
   survey(schedule, epilogue, along);
   bool isAlongRows = epilogue->isDot || turnsSums(schedule, epilogue, along);
-  if (!along[isAlongRows ? ARRAY_LANES : ARRAY_ROWS] || !1)
+  if (!along[isAlongRows ? ARRAY_LANES : ARRAY_ROWS])
     return (CpuSwaps){};
   const ArrayNest *nest = evaluateEpilogue(schedule, epilogue, (FxSize[arrayMostAxes]){});
   ArrayGroup group = isAlongRows ? ARRAY_ROWS : ARRAY_LANES;

@@ -49,7 +49,7 @@ static bool hasWholeVectors(const CpuSchedule *schedule, CpuPlacement rows, FxDt
   return rows.isWalked && fxSizeIs(rows.depthStride, 1) &&
          (rows.isStrided ||
           (depth->count && fxSizeDivides(fxNumber(cpuLanes(schedule->machine, dtype)),
-                                         depth->items[depth->count - 1]->extent, &(FxSize){})));
+                                         arrayInnermost(depth)->extent, &(FxSize){})));
 }
 
 // Windows do once `storeInput` has put their channels last.

@@ -149,7 +149,7 @@ void cpuJamLoops(ArrayNest *nest) {
     return;
   FX_EACH (expr, nest->exprs)
     if ((*expr)->op == ARRAY_REDUCE && (*expr)->loops->count)
-      jam(nest, (*expr)->loops->items[(*expr)->loops->count - 1], *expr);
+      jam(nest, arrayInnermost((*expr)->loops), *expr);
 }
 
 FxSize cpuCycles(const ArrayNest *nest, const CpuMachine *machine) {
